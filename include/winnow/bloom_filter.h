@@ -1,0 +1,126 @@
+// A blocked Bloom filter that grows by layers and keeps its error rate as it does.
+//
+// Invariants: bits are only ever set. Only the newest layer is written, and every older one holds
+// exactly its capacity. The bytes depend on the parameters and the order of adds, not on the CPU.
+//
+// Threads: the class has no locks. Const members may run together; any other needs the filter to
+// itself, except as "Parallel adds" describes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "winnow/bloom_sizing.h"
+#include "winnow/hash.h"
+#include "winnow/result.h"
+
+namespace winnow {
+
+enum class AddOutcome : uint8_t { kPresent = 0, kAdded = 1, kNoRoom = 2 };
+
+struct BloomLayer {
+  BloomLayerShape shape;
+  uint64_t* words = nullptr;
+};
+
+// Hashed items on their way through the layers. Its size keeps their blocks in the L1 cache.
+struct BloomBatch {
+  static constexpr size_t kMaxItems = 256;
+
+  std::array<Hash128, kMaxItems> hashes;
+  // Indices, ascending, of the items that no layer has claimed so far.
+  std::array<uint16_t, kMaxItems> open;
+  size_t open_count;
+};
+
+// The batch of `all` that begins at `start`.
+template <class T>
+std::span<T> batch_at(std::span<T> all, size_t start) {
+  return all.subspan(start, std::min(BloomBatch::kMaxItems, all.size() - start));
+}
+
+class BloomFilter {
+ public:
+  using Items = std::span<const std::string_view>;
+
+  static constexpr size_t kMaxLayers = 1024;
+
+  // Allocation failure throws std::bad_alloc, here and in growth, and changes nothing.
+  static Result<BloomFilter> create(const BloomParams& params);
+
+  BloomFilter(BloomFilter&& other) noexcept;
+  BloomFilter& operator=(BloomFilter&& other) noexcept;
+  BloomFilter(const BloomFilter&) = delete;
+  BloomFilter& operator=(const BloomFilter&) = delete;
+  ~BloomFilter();
+
+  // The batch forms overlap their cache misses and are several times faster on a large filter.
+  // Their second argument has one element an item.
+  AddOutcome add(std::string_view item);
+  void add(Items items, std::span<AddOutcome> outcomes);
+  bool contains(std::string_view item) const;
+  // Returns how many were found.
+  size_t contains(Items items, std::span<bool> found) const;
+  // Starts loading what an add or query of `item` will read.
+  void prefetch(std::string_view item) const;
+
+  const BloomParams& params() const;
+  // Adds that were told "added".
+  uint64_t items() const { return items_.load(); }
+  // Items that fit before the filter must grow.
+  uint64_t capacity() const;
+  double estimated_error() const;
+  // Heap bytes, beyond sizeof(BloomFilter).
+  size_t memory_bytes() const;
+  size_t layer_count() const;
+  BloomLayer layer(size_t index) const;
+  BloomLayer newest_layer() const { return layer(layer_count() - 1); }
+
+  // Growth under the caller's control, for a memory limit or to load stored layers.
+
+  // Both arguments must be valid.
+  BloomFilter(const BloomParams& params, const BloomLayerShape& first);
+  static size_t bytes_to_create(const BloomParams& params, const BloomLayerShape& first);
+  // When a new item needs another layer, `make_room` either calls grow() or says why not. An error
+  // is the reason for the outcomes that are kNoRoom.
+  using MakeRoom = std::function<Status(const BloomLayerShape&)>;
+  Status add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room);
+  size_t bytes_to_grow(const BloomLayerShape& shape) const;
+  void grow(const BloomLayerShape& shape);
+
+  // Parallel adds. Threads may run these beside each other and beside const members, provided
+  // that insert() runs once at a time for each shard of the newest layer, and that the adds under
+  // way cannot together exceed capacity().
+
+  // Hashes up to kMaxItems, and leaves open those that no older layer holds.
+  void prepare_add(Items items, BloomBatch& batch, std::span<AddOutcome> outcomes) const;
+  // Writes the items at `indices` to the newest layer. Returns how many were new.
+  size_t insert(const BloomBatch& batch, std::span<const uint16_t> indices,
+                std::span<AddOutcome> outcomes);
+  void count_added(uint64_t added) { items_.fetch_add(added); }
+
+ private:
+  struct Layout;
+
+  void hash_batch(Items items, BloomBatch& batch, uint32_t lines_to_prefetch) const;
+  size_t add_without_growing(Items items, std::span<AddOutcome> outcomes);
+  Result<BloomLayerShape> next_layer() const;
+
+  // Three words, because users keep tiny filters by the hundred thousand.
+  Layout* layout_ = nullptr;
+  uint64_t* first_words_ = nullptr;
+  std::atomic<uint64_t> items_ = 0;
+};
+
+// The shard, of `shards`, that owns every block of the item.
+inline uint32_t bloom_shard(Hash128 hash, uint32_t shards) {
+  return static_cast<uint32_t>((static_cast<__uint128_t>(hash.low) * shards) >> 64U);
+}
+
+}  // namespace winnow

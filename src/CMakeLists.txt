@@ -1,0 +1,39 @@
+# One static library for each folder. A folder links only those that come before it.
+function(winnow_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(winnow_${folder} STATIC ${sources})
+  target_link_libraries(winnow_${folder} PUBLIC ${ARGN})
+endfunction()
+
+function(winnow_program folder)
+  add_executable(winnow-${folder} ${folder}/main.cpp)
+  target_link_libraries(winnow-${folder} PRIVATE winnow_${folder})
+  # A sanitizer brings its own allocator.
+  if(NOT WINNOW_SANITIZE)
+    target_link_libraries(winnow-${folder} PRIVATE -Wl,--no-as-needed mimalloc)
+  endif()
+endfunction()
+
+winnow_layer(base Boost::headers fmt::fmt PkgConfig::hwy Threads::Threads)
+target_include_directories(winnow_base PUBLIC . ../include)
+target_include_directories(winnow_base SYSTEM PUBLIC ${xxhash_INCLUDE_DIRS})
+
+winnow_layer(structures winnow_base)
+# What a program that embeds the structures links.
+add_library(winnow::winnow ALIAS winnow_structures)
+
+winnow_layer(resp winnow_base)
+winnow_layer(keyspace winnow_base)
+winnow_layer(settings winnow_structures spdlog::spdlog nlohmann_json::nlohmann_json)
+winnow_layer(command winnow_resp winnow_keyspace winnow_settings)
+set_source_files_properties(command/server_state.cpp PROPERTIES
+                            COMPILE_DEFINITIONS WINNOW_VERSION="${PROJECT_VERSION}")
+winnow_layer(types winnow_command)
+winnow_layer(metrics winnow_command PkgConfig::prometheus)
+winnow_layer(net winnow_metrics)
+winnow_layer(server winnow_net winnow_types CLI11::CLI11)
+winnow_layer(bench winnow_types CLI11::CLI11)
+
+winnow_program(server)
+winnow_program(bench)

@@ -1,0 +1,52 @@
+#include "base/allocation.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstring>
+#include <new>
+
+namespace winnow {
+namespace {
+
+// Mapping smaller arrays would run into the kernel's limit of 65,530 mappings.
+constexpr size_t kHugePageBytes = size_t{2} << 20U;
+
+size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+void* map_on_huge_pages(size_t bytes) {
+  void* mapping = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  const auto address = reinterpret_cast<uintptr_t>(mapping);
+  const size_t lead = round_up(address, kHugePageBytes) - address;
+  char* aligned = static_cast<char*>(mapping) + lead;
+  if (lead != 0) munmap(mapping, lead);
+  munmap(aligned + bytes, kHugePageBytes - lead);
+  madvise(aligned, bytes, MADV_HUGEPAGE);
+  return aligned;
+}
+
+}  // namespace
+
+size_t zeroed_size(size_t bytes) {
+  // The pages that a larger size class adds are never touched, and so take no memory.
+  const auto page_bytes = static_cast<size_t>(getpagesize());
+  return bytes > 4 * page_bytes ? round_up(bytes, page_bytes) : heap_size(bytes);
+}
+
+void* allocate_zeroed(size_t bytes) {
+  if (bytes >= kHugePageBytes) return map_on_huge_pages(zeroed_size(bytes));
+  return std::memset(::operator new(bytes, std::align_val_t{kCacheLineBytes}), 0, bytes);
+}
+
+void free_zeroed(void* memory, size_t bytes) {
+  if (bytes >= kHugePageBytes) {
+    munmap(memory, zeroed_size(bytes));
+  } else {
+    ::operator delete(memory, std::align_val_t{kCacheLineBytes});
+  }
+}
+
+}  // namespace winnow

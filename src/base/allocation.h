@@ -1,0 +1,23 @@
+// What allocations cost, and zeroed arrays for structures that are probed at random.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+
+namespace winnow {
+
+inline constexpr size_t kCacheLineBytes = 64;
+
+// The size class that serves a heap request: steps of 16 bytes, then four to each doubling.
+constexpr size_t heap_size(size_t bytes) {
+  const size_t step = bytes <= 128 ? 16 : std::bit_floor(bytes - 1) / 4;
+  return (bytes + step - 1) & ~(step - 1);
+}
+
+// Aligned to a cache line. A large array is mapped on huge pages, which spares a TLB miss for each
+// probe, and takes no time until it is touched. Throws std::bad_alloc.
+void* allocate_zeroed(size_t bytes);
+void free_zeroed(void* memory, size_t bytes);
+size_t zeroed_size(size_t bytes);
+
+}  // namespace winnow

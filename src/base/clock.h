@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace winnow {
+
+// Milliseconds since 1970, the unit of every stored time.
+using UnixMillis = int64_t;
+
+inline constexpr int64_t kNanosPerMilli = 1'000'000;
+
+inline int64_t unix_nanos() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+inline UnixMillis unix_millis() { return unix_nanos() / kNanosPerMilli; }
+
+// For durations; it never steps.
+inline int64_t steady_nanos() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace winnow

@@ -1,0 +1,63 @@
+// A byte count with a limit. Whoever allocates charges it first, so that a refusal changes nothing.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "base/allocation.h"
+#include "winnow/result.h"
+
+namespace winnow {
+
+class alignas(kCacheLineBytes) MemoryBudget {
+ public:
+  // `limit_bytes` may change at any time; 0 is no limit.
+  explicit MemoryBudget(const std::atomic<uint64_t>& limit_bytes) : limit_(limit_bytes) {}
+
+  bool has_room(size_t bytes) const { return fits(used() + bytes); }
+
+  [[nodiscard]] bool try_charge(size_t bytes) {
+    uint64_t before = used();
+    while (fits(before + bytes)) {
+      if (used_.compare_exchange_weak(before, before + bytes, std::memory_order_relaxed)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // For bookkeeping that cannot be refused. It may pass the limit.
+  void charge(size_t bytes) { used_.fetch_add(bytes, std::memory_order_relaxed); }
+  void release(size_t bytes) { used_.fetch_sub(bytes, std::memory_order_relaxed); }
+  uint64_t used() const { return used_.load(std::memory_order_relaxed); }
+
+  // Runs `allocate` with `bytes` charged. The charge stays unless `allocate` throws.
+  template <class Allocate>
+  Status spend(size_t bytes, Allocate&& allocate) {
+    if (!try_charge(bytes)) return refusal();
+    try {
+      std::forward<Allocate>(allocate)();
+    } catch (...) {
+      release(bytes);
+      throw;
+    }
+    return {};
+  }
+
+  static Error refusal() {
+    return {"command not allowed when used memory > 'maxmemory'.", Error::Kind::kOverMemoryLimit};
+  }
+
+ private:
+  bool fits(uint64_t total) const {
+    const uint64_t limit = limit_.load(std::memory_order_relaxed);
+    return limit == 0 || total <= limit;
+  }
+
+  const std::atomic<uint64_t>& limit_;
+  std::atomic<uint64_t> used_ = 0;
+};
+
+}  // namespace winnow

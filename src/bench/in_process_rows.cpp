@@ -1,0 +1,157 @@
+#include <array>
+#include <iostream>
+#include <latch>
+#include <memory>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/resources.h"
+#include "bench/rows.h"
+#include "keyspace/key_access.h"
+#include "types/bloom/bloom_value.h"
+
+namespace winnow::bench {
+namespace {
+
+using Items = BloomFilter::Items;
+
+constexpr uint64_t kCapacity = 100'000'000;
+constexpr uint64_t kItemsPerRound = 4'000'000;
+constexpr size_t kBatch = 100;
+constexpr size_t kItemBytes = 13;
+
+class ItemList {
+ public:
+  ItemList(uint64_t first, uint64_t count) {
+    std::vector<size_t> ends;
+    for (uint64_t i = 0; i < count; ++i)
+      ends.push_back(bytes_.append(item_name(first + i, kItemBytes)).size());
+    size_t start = 0;
+    for (const size_t end : ends) {
+      views_.emplace_back(bytes_.data() + start, end - start);
+      start = end;
+    }
+  }
+  Items all() const { return views_; }
+
+ private:
+  std::string bytes_;
+  std::vector<std::string_view> views_;
+};
+
+// Splits the items among threads, which each pass theirs to `work` in batches.
+template <class Work>
+double nanos_per_item(Items items, size_t threads, size_t batch, Work work) {
+  std::latch ready(static_cast<ptrdiff_t>(threads));
+  const auto run_share = [&](size_t thread) {
+    const size_t end = items.size() * (thread + 1) / threads;
+    for (size_t at = items.size() * thread / threads; at < end; at += batch) {
+      work(items.subspan(at, std::min(batch, end - at)));
+    }
+  };
+  std::vector<std::jthread> helpers;
+  for (size_t thread = 1; thread < threads; ++thread) {
+    helpers.emplace_back([&, thread] {
+      ready.arrive_and_wait();
+      run_share(thread);
+    });
+  }
+  ready.arrive_and_wait();
+  const int64_t start = steady_nanos();
+  run_share(0);
+  helpers.clear();
+  return static_cast<double>(steady_nanos() - start) / static_cast<double>(items.size());
+}
+
+Row run_library(const std::string& name, bool adds, size_t batch, const Plan& plan) {
+  const uint64_t count = plan.scaled(kItemsPerRound);
+  BloomFilter filter = std::move(*BloomFilter::create({.capacity = plan.scaled(kCapacity)}));
+  std::array<AddOutcome, kBatch> outcomes;
+  std::array<bool, kBatch> found;
+  const auto add = [&](Items items) { filter.add(items, std::span(outcomes).first(items.size())); };
+  const auto query = [&](Items items) {
+    filter.contains(items, std::span(found).first(items.size()));
+  };
+  std::vector<double> nanos;
+  for (uint64_t round = 0; round < plan.rounds; ++round) {
+    const ItemList items(round * count, count);
+    const double adding = nanos_per_item(items.all(), 1, batch, add);
+    nanos.push_back(adds ? adding : nanos_per_item(items.all(), 1, batch, query));
+  }
+  return {name, {{"ns_per_item", median(nanos)}}};
+}
+
+// One filter in a keyspace, reached as a command reaches it: the key's lock, then the value.
+class HotFilter {
+ public:
+  explicit HotFilter(uint64_t capacity) {
+    KeyAccess keys(keyspace_, 0);
+    keys.lock(key_, LockMode::kExclusive);
+    auto value = BloomValue::create({.capacity = capacity}, 0, keys.budget());
+    keys.install(key_, std::move(*keys.make_entry(key_, std::move(*value))), std::nullopt);
+  }
+
+  void use(Items items, bool adds) {
+    KeyAccess keys(keyspace_, 0);
+    keys.lock(key_, LockMode::kShared);
+    auto& value = static_cast<BloomValue&>(*keys.find(key_)->value());
+    std::array<AddOutcome, kBatch> outcomes;
+    std::array<bool, kBatch> found;
+    if (!adds) return value.query(items, std::span(found).first(items.size()));
+    if (value.try_add_in_parallel(items, std::span(outcomes).first(items.size()))) return;
+    keys.relock_exclusive();
+    std::ignore = value.add(items, std::span(outcomes).first(items.size()), keys.budget());
+  }
+
+ private:
+  std::atomic<uint64_t> no_limit_ = 0;
+  Keyspace keyspace_{no_limit_};
+  Key key_ = keyspace_.key("hot");
+};
+
+Row run_two_threads(const std::string& name, bool adds, const Plan& plan) {
+  constexpr double kGoal = 1.7;
+  const uint64_t count = plan.scaled(kItemsPerRound);
+  const auto filter = std::make_unique<HotFilter>(plan.scaled(kCapacity));
+  const auto time = [&](uint64_t first, size_t threads, bool adding) {
+    return nanos_per_item(ItemList(first, count).all(), threads, kBatch,
+                          [&](Items items) { filter->use(items, adding); });
+  };
+  time(0, 1, true);
+  std::vector<double> one;
+  std::vector<double> two;
+  std::vector<double> ratios;
+  for (uint64_t round = 0; round < plan.rounds; ++round) {
+    // Half of the queries hit.
+    one.push_back(time(adds ? ((2 * round) + 1) * count : count / 2, 1, adds));
+    two.push_back(time(adds ? ((2 * round) + 2) * count : count / 2, 2, adds));
+    ratios.push_back(one.back() / two.back());
+  }
+  return {.name = name,
+          .figures = {{"one_thread_ns_per_item", median(one)},
+                      {"two_threads_ns_per_item", median(two)}},
+          .ratio = median(ratios),
+          .goal = fmt::format("{}x", kGoal),
+          .meets_goal = median(ratios) >= kGoal};
+}
+
+}  // namespace
+
+void run_in_process_rows(const Plan& plan, Report& report) {
+  for (const bool adds : {true, false}) {
+    const std::string action = adds ? "add" : "query";
+    for (const size_t batch : {size_t{1}, kBatch}) {
+      const std::string name = fmt::format("library-{}-x{}", action, batch);
+      if (plan.wants(name)) report.add(run_library(name, adds, batch, plan));
+    }
+    const std::string name = "threads-" + action;
+    if (!plan.wants(name)) continue;
+    if (available_cpus() >= 2) {
+      report.add(run_two_threads(name, adds, plan));
+    } else {
+      std::cerr << name << " is left out: it needs two CPUs\n";
+    }
+  }
+}
+
+}  // namespace winnow::bench

@@ -1,0 +1,47 @@
+// The benchmark's rows, by kind.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bench/report.h"
+#include "bench/target.h"
+#include "bench/workload.h"
+
+namespace winnow::bench {
+
+struct Plan {
+  // The server, and then its peers.
+  std::vector<Target> targets;
+  // Whether to run the row of this name.
+  std::function<bool(const std::string&)> wants;
+  uint64_t rounds;
+  // Multiplies every count of items and keys, for a quick run.
+  double scale;
+
+  uint64_t scaled(uint64_t count) const {
+    return count == 0
+               ? 0
+               : std::max<uint64_t>(1, static_cast<uint64_t>(static_cast<double>(count) * scale));
+  }
+  // The server, and the peers that have the command.
+  std::vector<Target> targets_with(std::string_view command) const {
+    std::vector<Target> able{targets.front()};
+    std::copy_if(targets.begin() + 1, targets.end(), std::back_inserter(able),
+                 [&](const Target& peer) { return peer.has_command(command); });
+    return able;
+  }
+};
+
+std::vector<Workload> standard_workloads();
+// Each round runs on every target in turn. The ratio is the rounds' median, to the fastest peer.
+void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report);
+// Memory, and the error rate on items that were never added.
+void run_accuracy_rows(const Plan& plan, Report& report);
+// The library, and two threads on one filter. They need no server.
+void run_in_process_rows(const Plan& plan, Report& report);
+
+}  // namespace winnow::bench

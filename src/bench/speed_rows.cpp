@@ -1,0 +1,142 @@
+#include <optional>
+#include <utility>
+
+#include "bench/rows.h"
+
+namespace winnow::bench {
+namespace {
+
+struct Samples {
+  std::vector<double> nanos_per_item;
+  std::vector<double> cpu_nanos_per_item;
+  std::vector<double> p50;
+  std::vector<double> p99;
+  std::vector<double> p999;
+
+  void take(const Target& target, const Script& script, const Workload& workload) {
+    const auto items = static_cast<double>(script.size() * workload.batch);
+    const double cpu_before = target.cpu_seconds();
+    const Timing timing = target.play(script, workload.traffic);
+    cpu_nanos_per_item.push_back((target.cpu_seconds() - cpu_before) * 1e9 / items);
+    nanos_per_item.push_back(timing.seconds * 1e9 / items);
+    p50.push_back(quantile(timing.latency_micros, 0.5));
+    p99.push_back(quantile(timing.latency_micros, 0.99));
+    p999.push_back(quantile(timing.latency_micros, 0.999));
+  }
+
+  Figures figures() const {
+    return {{"ns_per_item", median(nanos_per_item)},
+            {"cpu_ns_per_item", median(cpu_nanos_per_item)},
+            {"p50_us", median(p50)},
+            {"p99_us", median(p99)},
+            {"p999_us", median(p999)}};
+  }
+};
+
+Row measure(const Workload& workload, const std::vector<Target>& targets, uint64_t rounds) {
+  std::vector<Samples> samples(targets.size());
+  for (uint64_t round = 0; round < rounds; ++round) {
+    const Script script = build_round(workload, round);
+    for (size_t turn = 0; turn < targets.size(); ++turn) {
+      // Who goes first changes, so that drift favours nobody.
+      const size_t i = (turn + round) % targets.size();
+      if (workload.starts_empty_each_round) create_dataset(targets[i], workload.dataset);
+      samples[i].take(targets[i], script, workload);
+    }
+  }
+  Row row{workload.name, samples.front().figures()};
+  for (size_t peer = 1; peer < targets.size(); ++peer) {
+    std::vector<double> ratios(rounds);
+    std::ranges::transform(samples[peer].nanos_per_item, samples.front().nanos_per_item,
+                           ratios.begin(), std::divides{});
+    const double ratio = median(ratios);
+    if (row.ratio && *row.ratio <= ratio) continue;
+    row.ratio = ratio;
+    row.peer_address = targets[peer].address();
+    row.peer_figures = samples[peer].figures();
+    if (workload.goal == 0) continue;
+    const bool is_round_trip = workload.traffic.pipeline == 1;
+    row.goal = fmt::format("{}x{}", workload.goal, is_round_trip ? ", p99 no worse" : "");
+    row.meets_goal = ratio >= workload.goal &&
+                     (!is_round_trip || median(samples.front().p99) <= median(samples[peer].p99));
+  }
+  return row;
+}
+
+// Keeps a dataset on the targets for as long as consecutive rows can use it.
+class LoadedDataset {
+ public:
+  LoadedDataset(const Dataset& dataset, std::vector<Target> targets)
+      : dataset_(dataset), targets_(std::move(targets)) {
+    for (const Target& target : targets_) create_dataset(target, dataset_);
+  }
+  void remove() const {
+    for (const Target& target : targets_) remove_dataset(target, dataset_);
+  }
+  const Dataset& dataset() const { return dataset_; }
+  const std::vector<Target>& targets() const { return targets_; }
+
+ private:
+  Dataset dataset_;
+  std::vector<Target> targets_;
+};
+
+}  // namespace
+
+std::vector<Workload> standard_workloads() {
+  constexpr uint64_t kMillion = 1'000'000;
+  constexpr Traffic kBatched{.connections = 8, .pipeline = 4};
+  constexpr Traffic kPipelined{.connections = 8, .pipeline = 64};
+  constexpr Traffic kRoundTrips{.connections = 50, .pipeline = 1};
+  constexpr Dataset kEmpty{.capacity = 100 * kMillion};
+  constexpr Dataset kLarge{.capacity = 100 * kMillion, .preloaded = 40 * kMillion};
+  constexpr Dataset kSmall{.capacity = 100'000, .preloaded = 100'000};
+  constexpr Dataset kGrown{.preloaded = 5 * kMillion};
+  constexpr Dataset kTiny{.keys = 100'000, .preloaded = 5 * kMillion};
+  constexpr Dataset kStrings{.is_filters = false, .keys = 2 * kMillion};
+  return {
+      {"bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 10},
+      {"bf-mexists", "BF.MEXISTS", kLarge, 100, kBatched, 6 * kMillion, 10},
+      {"bf-exists-p64", "BF.EXISTS", kLarge, 1, kPipelined, 2 * kMillion, 5},
+      {"bf-exists-round-trip", "BF.EXISTS", kLarge, 1, kRoundTrips, 200'000, 1},
+      {"bf-add-p64", "BF.ADD", kLarge, 1, kPipelined, 2 * kMillion, 5},
+      {"bf-mexists-small", "BF.MEXISTS", kSmall, 100, kBatched, 6 * kMillion, 4},
+      {"bf-madd-growing",
+       "BF.MADD",
+       {},
+       100,
+       kBatched,
+       5 * kMillion,
+       4,
+       Distribution::kUniform,
+       true},
+      {"bf-mexists-grown", "BF.MEXISTS", kGrown, 100, kBatched, 4 * kMillion, 4},
+      {"bf-exists-many-filters", "BF.EXISTS", kTiny, 1, kPipelined, kMillion},
+      {"bf-exists-skewed-filters", "BF.EXISTS", kTiny, 1, kPipelined, kMillion, 0,
+       Distribution::kSkewed},
+      {"set-p64", "SET", kStrings, 1, kPipelined, 2 * kMillion, 2},
+      {"get-p64", "GET", kStrings, 1, kPipelined, 2 * kMillion, 2},
+      {"get-hot-key", "GET", kStrings, 1, kPipelined, 2 * kMillion, 0, Distribution::kHot},
+      {"get-round-trip", "GET", kStrings, 1, kRoundTrips, 200'000, 1},
+  };
+}
+
+void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report) {
+  std::optional<LoadedDataset> loaded;
+  for (Workload workload : workloads) {
+    if (!plan.wants(workload.name)) continue;
+    Dataset& dataset = workload.dataset;
+    for (uint64_t* count :
+         {&dataset.keys, &dataset.capacity, &dataset.preloaded, &workload.items_per_round}) {
+      *count = plan.scaled(*count);
+    }
+    if (!loaded || loaded->dataset() != dataset) {
+      if (loaded) loaded->remove();
+      loaded.emplace(dataset, plan.targets_with(workload.command));
+    }
+    report.add(measure(workload, loaded->targets(), plan.rounds));
+  }
+  if (loaded) loaded->remove();
+}
+
+}  // namespace winnow::bench

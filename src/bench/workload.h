@@ -1,0 +1,69 @@
+// What a speed row sends: the data that it needs, and the requests that are timed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "bench/script.h"
+#include "bench/target.h"
+
+namespace winnow::bench {
+
+// Every key of the benchmark starts with this, and it touches no other.
+inline constexpr std::string_view kKeyPrefix = "wb:";
+
+enum class Distribution : uint8_t {
+  kUniform,
+  // Zipf with exponent 1.
+  kSkewed,
+  // Nine draws of ten are the same.
+  kHot,
+};
+
+struct Dataset {
+  bool is_filters = true;
+  uint64_t keys = 1;
+  // Of each filter. 0 leaves it to the first add.
+  uint64_t capacity = 0;
+  double error = 0.01;
+  // Items in all filters together, before the clock starts.
+  uint64_t preloaded = 0;
+  // Of an item or a string's value. The shortest form, "user:12345678", is cut or padded to it.
+  size_t item_bytes = 13;
+
+  bool operator==(const Dataset&) const = default;
+};
+
+struct Workload {
+  std::string name;
+  // BF.ADD, BF.MADD, BF.EXISTS, BF.MEXISTS, SET or GET.
+  std::string command;
+  Dataset dataset;
+  size_t batch = 1;
+  Traffic traffic = {};
+  uint64_t items_per_round = 0;
+  // The ratio to the peer that the row aims at; 0 if it has none.
+  double goal = 0;
+  // Picks the key, and the item of a query.
+  Distribution distribution = Distribution::kUniform;
+  bool starts_empty_each_round = false;
+
+  bool adds() const { return command.ends_with("ADD"); }
+};
+
+std::string item_name(uint64_t number, size_t bytes);
+std::string key_name(const Dataset& dataset, uint64_t number);
+
+// Adds to, or queries, the items [first, first + count). Item n belongs to filter n mod keys.
+// Returns the replies of 1.
+uint64_t sweep_items(const Target& target, const Dataset& dataset, std::string_view command,
+                     uint64_t first, uint64_t count);
+void create_dataset(const Target& target, const Dataset& dataset);
+void remove_dataset(const Target& target, const Dataset& dataset);
+
+// Adds bring new items, and half of a filter's queries ask for preloaded ones.
+Script build_round(const Workload& workload, uint64_t round);
+
+}  // namespace winnow::bench

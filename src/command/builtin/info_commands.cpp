@@ -1,0 +1,169 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <string>
+
+#include "base/numbers.h"
+#include "base/resources.h"
+#include "base/text.h"
+#include "command/builtin/builtin_commands.h"
+#include "winnow/simd.h"
+
+namespace winnow {
+namespace {
+
+class InfoText {
+ public:
+  void start_section(std::string_view title) {
+    fmt::format_to(std::back_inserter(text_), "{}# {}\r\n", text_.empty() ? "" : "\r\n", title);
+  }
+  template <class T>
+  void field(std::string_view name, const T& value) {
+    fmt::format_to(std::back_inserter(text_), "{}:{}\r\n", name, value);
+  }
+  void size_field(std::string_view name, uint64_t bytes) {
+    field(name, bytes);
+    field(fmt::format("{}_human", name), format_byte_size(bytes));
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+void server_section(const Call& call, InfoText& info) {
+  const ServerState& server = call.server;
+  const int64_t uptime_seconds = (call.keys.now() - server.started_at) / 1000;
+  info.field("redis_version", kRedisVersion);
+  info.field("winnow_version", winnow_version());
+  info.field("redis_mode", "standalone");
+  info.field("arch_bits", sizeof(void*) * 8);
+  info.field("simd_target", simd_target());
+  info.field("threads", server.settings.threads);
+  info.field("process_id", getpid());
+  info.field("run_id", server.run_id);
+  info.field("tcp_port", server.settings.port);
+  info.field("server_time_usec", unix_nanos() / 1000);
+  info.field("uptime_in_seconds", uptime_seconds);
+  info.field("uptime_in_days", uptime_seconds / 86400);
+  info.field("config_file", printable(server.settings.config_file));
+}
+
+void clients_section(const Call& call, InfoText& info) {
+  info.field("connected_clients", call.server.clients.size());
+  info.field("maxclients", call.server.settings.max_clients.load());
+}
+
+void memory_section(const Call& call, InfoText& info) {
+  info.size_field("used_memory", call.server.keyspace.budget().used());
+  info.size_field("used_memory_rss", resident_bytes());
+  info.size_field("maxmemory", call.server.settings.max_memory_bytes);
+  info.field("maxmemory_policy", "noeviction");
+  info.field("mem_clients_normal", call.server.client_memory.used());
+}
+
+void persistence_section(const Call& call, InfoText& info) {
+  info.field("loading", 0);
+  info.field("rdb_last_save_time", call.server.started_at / 1000);
+  info.field("aof_enabled", 0);
+}
+
+void stats_section(const Call& call, InfoText& info) {
+  uint64_t calls = 0;
+  for (const auto& total : call.server.counters.totals()) calls += total.calls;
+  info.field("total_connections_received", call.server.clients.accepted_total.load());
+  info.field("total_commands_processed", calls);
+  info.field("rejected_connections", call.server.clients.rejected_total.load());
+  info.field("expired_keys", call.server.keyspace.expired_total());
+  info.field("evicted_keys", 0);
+}
+
+void replication_section(const Call& /*call*/, InfoText& info) {
+  info.field("role", "master");
+  info.field("connected_slaves", 0);
+}
+
+void cpu_section(const Call& /*call*/, InfoText& info) {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const auto seconds = [](timeval time) {
+    return fmt::format("{}.{:06}", time.tv_sec, time.tv_usec);
+  };
+  info.field("used_cpu_sys", seconds(usage.ru_stime));
+  info.field("used_cpu_user", seconds(usage.ru_utime));
+}
+
+void modules_section(const Call& /*call*/, InfoText& info) {
+  info.field("module", fmt::format("name=bf,ver={},api=1,filters=0,usedby=[],using=[],options=[]",
+                                   kRedisBloomVersion));
+}
+
+void command_stats_section(const Call& call, InfoText& info) {
+  const auto totals = call.server.counters.totals();
+  for (const CommandRow& row : call.server.commands.rows()) {
+    const auto [calls, nanos] = totals[row.id];
+    if (calls == 0) continue;
+    info.field(fmt::format("cmdstat_{}", row.name),
+               fmt::format("calls={},usec={},usec_per_call={:.2f}", calls, nanos / 1000,
+                           static_cast<double>(nanos) / 1000 / static_cast<double>(calls)));
+  }
+}
+
+void cluster_section(const Call& /*call*/, InfoText& info) { info.field("cluster_enabled", 0); }
+
+void keyspace_section(const Call& call, InfoText& info) {
+  if (const uint64_t keys = call.server.keyspace.size(); keys != 0) {
+    info.field("db0",
+               fmt::format("keys={},expires={},avg_ttl=0", keys, call.server.keyspace.expiring()));
+  }
+}
+
+struct Section {
+  std::string_view title;
+  void (*write)(const Call&, InfoText&);
+  bool is_default = true;
+};
+
+constexpr auto kSections = std::to_array<Section>({
+    {"Server", server_section},
+    {"Clients", clients_section},
+    {"Memory", memory_section},
+    {"Persistence", persistence_section},
+    {"Stats", stats_section},
+    {"Replication", replication_section},
+    {"CPU", cpu_section},
+    {"Modules", modules_section},
+    {"Commandstats", command_stats_section, false},
+    {"Cluster", cluster_section},
+    {"Keyspace", keyspace_section},
+});
+
+void info(Call& call) {
+  const resp::Args names = call.args.subspan(1);
+  const auto is_named = [&](std::string_view title) {
+    return std::ranges::any_of(names, [&](auto name) { return equals_ignoring_case(name, title); });
+  };
+  const bool wants_all = is_named("all") || is_named("everything");
+  const bool wants_default = names.empty() || is_named("default");
+  InfoText text;
+  for (const Section& section : kSections) {
+    if (!wants_all && !(wants_default && section.is_default) && !is_named(section.title)) continue;
+    text.start_section(section.title);
+    section.write(call, text);
+  }
+  call.reply.verbatim(text.text());
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"info", -1, 0, kNoKeys, "[section [section ...]]", "Describes the server.", info},
+});
+
+}  // namespace
+
+CommandGroup info_commands() { return {"server", kCommands}; }
+
+}  // namespace winnow

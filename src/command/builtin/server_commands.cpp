@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+
+#include "command/arg_reader.h"
+#include "command/builtin/builtin_commands.h"
+
+namespace winnow {
+namespace {
+
+void dbsize(Call& call) { call.reply.count(call.server.keyspace.size()); }
+
+void flush(Call& call) {
+  ArgReader args(call.args, 1);
+  if (!args.take("async")) args.take("sync");
+  if (args.more()) return call.reply.error(kSyntaxError);
+  call.keys.erase_everything();
+  call.reply.ok();
+}
+
+void time(Call& call) {
+  const int64_t micros = unix_nanos() / 1000;
+  call.reply.array(2);
+  call.reply.bulk(fmt::to_string(micros / 1'000'000));
+  call.reply.bulk(fmt::to_string(micros % 1'000'000));
+}
+
+void lastsave(Call& call) { call.reply.integer(call.server.started_at / 1000); }
+
+void shutdown(Call& call) {
+  ArgReader args(call.args, 1);
+  while (args.take("nosave") || args.take("now") || args.take("force")) {
+  }
+  if (args.take("save")) args.fail("ERR SHUTDOWN SAVE: this server keeps no data on disk");
+  if (args.take("abort")) args.fail("ERR No shutdown in progress.");
+  args.require(!args.more(), kSyntaxError);
+  if (args.refused(call.reply)) return;
+  spdlog::info("SHUTDOWN from {}", call.client.transport.address);
+  // As in Redis, the closed connection is the reply.
+  call.client.closes_after_reply = true;
+  call.server.request_shutdown();
+}
+
+void slowlog_get(Call& call) {
+  constexpr std::string_view kBadCount = "ERR count should be greater than or equal to -1";
+  ArgReader args(call.args, 2);
+  if (args.rest().size() > 1) {
+    args.fail(fmt::format(
+        "ERR unknown subcommand or wrong number of arguments for '{}'. Try SLOWLOG HELP.",
+        call.args[1]));
+  }
+  const int64_t count = args.more() ? args.integer(kBadCount) : 10;
+  args.require(count >= -1, kBadCount);
+  if (args.refused(call.reply)) return;
+  const auto records = call.server.slow_log.latest(static_cast<size_t>(count));
+  call.reply.array(records.size());
+  for (const SlowLog::Record& record : records) {
+    call.reply.array(6);
+    call.reply.integer(record.id);
+    call.reply.integer(record.unix_seconds);
+    call.reply.integer(record.micros);
+    call.reply.array(record.arguments.size());
+    for (const std::string& argument : record.arguments) call.reply.bulk(argument);
+    call.reply.bulk(record.client_address);
+    call.reply.bulk(record.client_name);
+  }
+}
+
+void slowlog_len(Call& call) { call.reply.count(call.server.slow_log.size()); }
+
+void slowlog_reset(Call& call) {
+  call.server.slow_log.clear();
+  call.reply.ok();
+}
+
+void memory_usage(Call& call) {
+  ArgReader args(call.args, 3);
+  while (args.take("samples", 1)) args.require(args.integer() >= 0, kSyntaxError);
+  args.require(!args.more(), kSyntaxError);
+  if (args.refused(call.reply)) return;
+  const Entry* entry = call.keys.find(call.key);
+  entry == nullptr ? call.reply.null() : call.reply.count(entry->memory_bytes());
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"dbsize", 1, kRead | kFast | kWalksKeys, kNoKeys, "", "Counts the keys.", dbsize},
+    {"flushdb", -1, kWrite | kLocksEverything, kNoKeys, "[ASYNC | SYNC]", "Removes every key.",
+     flush},
+    {"flushall", -1, kWrite | kLocksEverything, kNoKeys, "[ASYNC | SYNC]", "Removes every key.",
+     flush},
+    {"time", 1, kFast, kNoKeys, "", "Gives the server's clock, as seconds and microseconds.", time},
+    {"lastsave", 1, kFast, kNoKeys, "", "Gives the time at which the server started.", lastsave},
+    {"shutdown", -1, kAdmin | kRefusedInMulti, kNoKeys, "[NOSAVE] [NOW] [FORCE]",
+     "Stops the server.", shutdown},
+    {"slowlog", -2, 0, kNoKeys, "", "Shows the commands that took long.", nullptr},
+    {"slowlog|get", -2, kAdmin, kNoKeys, "[count]", "Gives the latest entries; -1 gives all.",
+     slowlog_get},
+    {"slowlog|len", 2, kAdmin, kNoKeys, "", "Counts the entries.", slowlog_len},
+    {"slowlog|reset", 2, kAdmin, kNoKeys, "", "Removes the entries.", slowlog_reset},
+    {"slowlog|help", 2, 0, kNoKeys, "", "Lists the subcommands.", reply_with_help},
+    {"memory", -2, 0, kNoKeys, "", "Reports on memory.", nullptr},
+    {"memory|usage",
+     -3,
+     kRead,
+     {2, 2, 1},
+     "key [SAMPLES count]",
+     "Gives the bytes that a key and its value take.",
+     memory_usage},
+    {"memory|help", 2, 0, kNoKeys, "", "Lists the subcommands.", reply_with_help},
+    {"module", -2, 0, kNoKeys, "", "Reports on modules.", nullptr},
+    {"module|list", 2, kAdmin, kNoKeys, "", "Lists 'bf', for clients that look for RedisBloom.",
+     reply_with_modules},
+    {"module|help", 2, 0, kNoKeys, "", "Lists the subcommands.", reply_with_help},
+});
+
+}  // namespace
+
+void reply_with_modules(Call& call) {
+  resp::ReplyWriter& reply = call.reply;
+  reply.array(1);
+  reply.map(4);
+  reply.bulk("name");
+  reply.bulk("bf");
+  reply.bulk("ver");
+  reply.integer(kRedisBloomVersion);
+  reply.bulk("path");
+  reply.bulk("");
+  reply.bulk("args");
+  reply.array(0);
+}
+
+CommandGroup server_commands() { return {"server", kCommands}; }
+
+}  // namespace winnow

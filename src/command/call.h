@@ -1,0 +1,64 @@
+// All that a handler gets. The keys that its row names are already locked.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "command/client.h"
+#include "command/command_table.h"
+#include "command/server_state.h"
+#include "keyspace/key_access.h"
+#include "resp/reply_writer.h"
+
+namespace winnow {
+
+inline constexpr std::string_view kWrongType =
+    "WRONGTYPE Operation against a key holding the wrong kind of value";
+
+// About a millisecond of work. More than this leaves the event loop.
+inline constexpr size_t kMaxLoopBytes = size_t{4} << 20U;
+inline constexpr size_t kMaxLoopItems = size_t{32} << 10U;
+
+struct Call {
+  const CommandRow& command;
+  // One request, or with kItemBatch several on the same key.
+  std::span<const resp::Request> run;
+  // The first key, if the command has one.
+  Key key;
+  KeyAccess& keys;
+  resp::ReplyWriter& reply;
+  Client& client;
+  ServerState& server;
+  bool is_on_event_loop = false;
+
+  resp::Args args = run.front().args;
+  bool moved_to_background = false;
+
+  // For a handler that has changed and written nothing yet. If this gives true, the handler
+  // returns, and is called again on a background thread.
+  [[nodiscard]] bool move_to_background_if(bool is_long) {
+    moved_to_background = is_long && is_on_event_loop;
+    return moved_to_background;
+  }
+
+  template <class ErrorOrText>
+  void refuse_all(const ErrorOrText& error) {
+    for (size_t i = 0; i < run.size(); ++i) reply.error(error);
+  }
+};
+
+// Null unless the entry exists and holds a T.
+template <class T>
+T* value_as(const Entry* entry) {
+  Value* value = entry != nullptr ? entry->value() : nullptr;
+  return value != nullptr && &value->type() == &T::kType ? static_cast<T*>(value) : nullptr;
+}
+
+// Runs the handler. If a limit or the allocator stops it, its replies become that error.
+void invoke(Call& call);
+
+// Counts a finished call, and enters it in the slow log if it belongs there.
+void record_call(const Call& call, int64_t nanos);
+
+}  // namespace winnow

@@ -1,0 +1,108 @@
+// What the server knows of one connection, and the list of them all.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "base/clock.h"
+#include "command/command_table.h"
+#include "command/transaction.h"
+
+namespace winnow {
+
+// How a client's session reaches its connection.
+struct Transport {
+  std::string address;
+  std::string local_address;
+  int descriptor = -1;
+  // Closes the connection. Any thread may call it.
+  std::function<void()> close;
+};
+
+struct ClientLabels {
+  std::string name;
+  std::string library_name;
+  std::string library_version;
+};
+
+struct Client {
+  // Only the client's own thread uses these.
+  Transaction transaction;
+  bool is_authenticated;
+  bool closes_after_reply = false;
+
+  // Fixed before the client is listed.
+  Transport transport;
+  uint64_t id = 0;
+  UnixMillis connected_at = unix_millis();
+
+  // For CLIENT LIST and CLIENT KILL, from any thread.
+  struct Activity {
+    std::atomic<UnixMillis> last_active_at = unix_millis();
+    std::atomic<const CommandRow*> last_command = nullptr;
+    std::atomic<int64_t> queued_commands = -1;
+    std::atomic<size_t> watched_keys = 0;
+    std::atomic<size_t> input_bytes = 0;
+    std::atomic<size_t> output_bytes = 0;
+    std::atomic<bool> is_resp3 = false;
+  } activity = {};
+  std::atomic<bool> is_killed = false;
+  mutable std::mutex labels_mutex = {};
+  ClientLabels guarded_labels = {};
+
+  ClientLabels labels() const {
+    const std::scoped_lock lock(labels_mutex);
+    return guarded_labels;
+  }
+  void set_label(std::string ClientLabels::* label, std::string_view text) {
+    const std::scoped_lock lock(labels_mutex);
+    guarded_labels.*label = text;
+  }
+};
+
+class ClientList {
+ public:
+  // Gives the client its id. Returns false, and counts a rejection, if `max_clients` are listed.
+  bool add(Client& client, uint64_t max_clients) {
+    const std::scoped_lock lock(mutex_);
+    if (clients_.size() >= max_clients) {
+      ++rejected_total;
+      return false;
+    }
+    ++accepted_total;
+    client.id = ++last_id_;
+    clients_.emplace(client.id, &client);
+    return true;
+  }
+
+  void remove(const Client& client) {
+    const std::scoped_lock lock(mutex_);
+    clients_.erase(client.id);
+  }
+
+  size_t size() const {
+    const std::scoped_lock lock(mutex_);
+    return clients_.size();
+  }
+
+  // Oldest first. `visit` must not call the list.
+  void for_each(const std::function<void(Client&)>& visit) const {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [id, client] : clients_) visit(*client);
+  }
+
+  std::atomic<uint64_t> accepted_total = 0;
+  std::atomic<uint64_t> rejected_total = 0;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<uint64_t, Client*> clients_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace winnow

@@ -1,0 +1,89 @@
+// One row of the command table. The row alone drives dispatch, locking, COMMAND and the reference.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "resp/request.h"
+
+namespace winnow {
+
+struct Call;
+
+using CommandFlags = uint32_t;
+// Its keys are locked shared.
+inline constexpr CommandFlags kRead = 1U << 0U;
+// Its keys are locked exclusively.
+inline constexpr CommandFlags kWrite = 1U << 1U;
+// With kWrite: the handler starts under the shared lock, and relocks if it must.
+inline constexpr CommandFlags kStartsShared = 1U << 2U;
+// It may need memory.
+inline constexpr CommandFlags kGrows = 1U << 3U;
+inline constexpr CommandFlags kFast = 1U << 4U;
+inline constexpr CommandFlags kAdmin = 1U << 5U;
+// It runs before AUTH.
+inline constexpr CommandFlags kNoAuth = 1U << 6U;
+// Inside MULTI it runs at once and is not queued.
+inline constexpr CommandFlags kNotQueued = 1U << 7U;
+inline constexpr CommandFlags kRefusedInMulti = 1U << 8U;
+// It visits keys that it does not name, so a transaction that holds it locks every key.
+inline constexpr CommandFlags kWalksKeys = 1U << 9U;
+// It runs with every key locked.
+inline constexpr CommandFlags kLocksEverything = 1U << 10U;
+// All after the key are items. They are prefetched across a pipeline, and consecutive calls on one
+// key reach the handler together, as Call::run.
+inline constexpr CommandFlags kItemBatch = 1U << 11U;
+// Its arguments may hold a password.
+inline constexpr CommandFlags kSecret = 1U << 12U;
+// It creates its key, so the config file may declare an instance with it.
+inline constexpr CommandFlags kReserves = 1U << 13U;
+
+// As COMMAND gives them: the name is position 0, and -1 is the last argument.
+struct KeyPositions {
+  int first = 0;
+  int last = 0;
+  int step = 0;
+
+  template <class Visit>
+  void for_each(resp::Args args, Visit visit) const {
+    if (first == 0) return;
+    const size_t end = last < 0 ? args.size() : static_cast<size_t>(last) + 1;
+    for (auto i = static_cast<size_t>(first); i < end; i += static_cast<size_t>(step)) {
+      visit(args[i]);
+    }
+  }
+};
+
+inline constexpr KeyPositions kNoKeys{};
+inline constexpr KeyPositions kOneKey{1, 1, 1};
+inline constexpr KeyPositions kTwoKeys{1, 2, 1};
+inline constexpr KeyPositions kAllKeys{1, -1, 1};
+
+struct Command {
+  // In lower case. A subcommand is "client|list", and follows its parent's row.
+  std::string_view name;
+  // The count of words, with the name. -n means at least n.
+  int arity;
+  CommandFlags flags;
+  KeyPositions keys;
+  // Of what follows the name: TOKEN, value, [optional], <one | other>, [repeated ...].
+  std::string_view syntax;
+  std::string_view summary;
+  // Writes exactly one reply for each request. Null for a command that only has subcommands.
+  void (*handler)(Call&);
+
+  bool has(CommandFlags any) const { return (flags & any) != 0; }
+  bool accepts(size_t words) const {
+    return arity < 0 ? words >= static_cast<size_t>(-arity) : words == static_cast<size_t>(arity);
+  }
+};
+
+struct CommandGroup {
+  // Redis's name for it, where it has one.
+  std::string_view name;
+  std::span<const Command> commands;
+};
+
+}  // namespace winnow

@@ -1,0 +1,47 @@
+// What all clients share. Every member is safe to use from any thread.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "command/client.h"
+#include "command/command_counters.h"
+#include "command/command_table.h"
+#include "command/slow_log.h"
+#include "keyspace/chunks.h"
+#include "keyspace/keyspace.h"
+#include "settings/settings.h"
+
+namespace winnow {
+
+// Clients pick features by the Redis version, so that is what HELLO and INFO report.
+inline constexpr std::string_view kRedisVersion = "8.8.0";
+inline constexpr int64_t kRedisBloomVersion = 80800;
+std::string_view winnow_version();
+
+// The types and commands that a server offers.
+struct Catalog {
+  std::vector<const ValueType*> types;
+  std::vector<CommandGroup> command_groups;
+};
+
+struct ServerState {
+  ServerState(Settings& server_settings, const Catalog& catalog);
+
+  Keyspace keyspace;
+  MemoryBudget client_memory;
+  Settings& settings;
+  const std::vector<const ValueType*> types;
+  const CommandTable commands;
+  CommandCounters counters;
+  ClientList clients;
+  SlowLog slow_log;
+  const std::string run_id;
+  const UnixMillis started_at = unix_millis();
+  // Set before clients are served.
+  std::function<void()> request_shutdown = [] {};
+};
+
+}  // namespace winnow

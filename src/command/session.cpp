@@ -1,0 +1,238 @@
+#include "command/session.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <boost/container/static_vector.hpp>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
+
+namespace winnow {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// How many steps are prefetched together: about the cache misses that a core keeps in flight.
+constexpr size_t kLookAhead = 32;
+// A handler with more items than this overlaps their misses by itself.
+constexpr size_t kMaxPrefetchedItems = 8;
+
+bool is_long(const resp::Request& request) {
+  const resp::Args args = request.args;
+  size_t bytes = 0;
+  // Inline arguments are not views of the input, but they are short.
+  if (request.end > kMaxLoopBytes) {
+    for (const std::string_view argument : args) bytes += argument.size();
+  }
+  return args.size() > kMaxLoopItems || bytes > kMaxLoopBytes;
+}
+
+bool lock_keys(const CommandRow& command, resp::Args args, Key first_key, KeyAccess& keys) {
+  if (command.has(kLocksEverything)) return keys.lock_everything();
+  if (command.keys.first == 0) return true;
+  const LockMode mode =
+      command.has(kRead | kStartsShared) ? LockMode::kShared : LockMode::kExclusive;
+  const auto second_key =
+      static_cast<size_t>(command.keys.first) + static_cast<size_t>(command.keys.step);
+  if (command.keys.first == command.keys.last || second_key >= args.size()) {
+    return keys.lock(first_key, mode);
+  }
+  std::vector<Key> named;
+  named.reserve(args.size());
+  command.keys.for_each(args, [&](std::string_view name) { named.push_back(keys.key(name)); });
+  return keys.lock(named, mode);
+}
+
+}  // namespace
+
+Session::Session(ServerState& server, Transport transport)
+    : server_(server),
+      client_{.transaction = {server.keyspace, server.client_memory,
+                              server.settings.max_query_buffer_bytes},
+              .is_authenticated = !server.settings.requirepass.is_set(),
+              .transport = std::move(transport)},
+      output_(server.client_memory),
+      reply_(output_, server.settings.max_reply_buffer_bytes) {}
+
+Session::~Session() { server_.clients.remove(client_); }
+
+bool Session::admit() {
+  if (server_.clients.add(client_, server_.settings.max_clients)) return true;
+  reply_.error("ERR max number of clients reached");
+  return false;
+}
+
+uint64_t Session::max_input_bytes() const {
+  const uint64_t limit = server_.settings.max_query_buffer_bytes;
+  if (!needs_auth()) return limit;
+  const resp::ParseLimits limits = parse_limits();
+  return std::min(limit,
+                  resp::kMaxInlineBytes + (limits.max_arguments * limits.max_argument_bytes));
+}
+
+resp::ParseLimits Session::parse_limits() const {
+  const Settings& settings = server_.settings;
+  if (needs_auth()) {
+    return {settings.unauthenticated_max_arguments, settings.unauthenticated_max_argument_bytes,
+            false};
+  }
+  return {settings.max_arguments.load(kRelaxed), settings.max_argument_bytes.load(kRelaxed)};
+}
+
+Session::Progress Session::run_batch(std::string_view input, bool on_event_loop) {
+  thread_local resp::RequestBatch batch;
+  parser_.parse(input, parse_limits(), batch);
+  now_nanos_ = unix_nanos();
+  client_.activity.last_active_at.store(now_nanos_ / kNanosPerMilli, kRelaxed);
+
+  Progress progress = run_requests(batch.requests(), on_event_loop);
+  if (progress.next != Next::kReadInput) {
+    parser_.reset();
+  } else if (!batch.error().empty()) {
+    spdlog::debug("Protocol error from {}: {}", client_.transport.address, batch.error());
+    reply_.error("ERR Protocol error: " + batch.error());
+    progress.next = Next::kClose;
+  } else {
+    progress = {batch.consumed(), batch.is_full() ? Next::kRun : Next::kReadInput};
+  }
+  batch.clear();
+
+  const Transaction& transaction = client_.transaction;
+  Client::Activity& activity = client_.activity;
+  activity.queued_commands.store(
+      transaction.is_open() ? static_cast<int64_t>(transaction.size()) : -1, kRelaxed);
+  activity.watched_keys.store(transaction.watch_count(), kRelaxed);
+  activity.input_bytes.store(input.size() - progress.consumed, kRelaxed);
+  return progress;
+}
+
+Session::Progress Session::run_requests(std::span<const resp::Request> requests,
+                                        bool on_event_loop) {
+  size_t consumed = 0;
+  boost::container::static_vector<Step, kLookAhead> steps;
+  while (!requests.empty()) {
+    steps.clear();
+    while (!requests.empty() && steps.size() < kLookAhead) {
+      steps.push_back(plan_step(requests, steps.empty() ? nullptr : &steps.back()));
+      requests = requests.subspan(steps.back().run.size());
+    }
+    if (steps.size() > 1) prefetch({steps.data(), steps.size()});
+    for (const Step& step : steps) {
+      if (client_.is_killed.load(kRelaxed)) return {consumed, Next::kClose};
+      if (is_paused()) return {consumed, Next::kRun};
+      if (!run_step(step, on_event_loop)) return {consumed, Next::kRunLongRequest};
+      consumed = step.run.back().end;
+      if (client_.closes_after_reply) return {consumed, Next::kClose};
+      if (!on_event_loop) return {consumed, Next::kRun};
+    }
+  }
+  return {consumed, Next::kReadInput};
+}
+
+Session::Step Session::plan_step(std::span<const resp::Request> requests,
+                                 const Step* previous) const {
+  const resp::Args args = requests.front().args;
+  const auto calls_again = [](const Step& step, resp::Args next) {
+    return step.command != nullptr && step.command->accepts(next.size()) &&
+           same_bytes(next[0], step.run.front().args[0]);
+  };
+  const bool repeats = previous != nullptr && calls_again(*previous, args) &&
+                       !previous->command->is_subcommand && previous->command->subcommands.empty();
+  Step step{repeats ? previous->command : server_.commands.resolve(args), requests.first(1), {}};
+  if (step.command == nullptr || step.command->keys.first == 0) return step;
+
+  step.key = server_.keyspace.key(args[static_cast<size_t>(step.command->keys.first)]);
+  server_.keyspace.prefetch_slot(step.key);
+  if (step.command->has(kItemBatch)) {
+    size_t count = 1;
+    while (count < requests.size() && calls_again(step, requests[count].args) &&
+           same_bytes(requests[count].args[1], step.key.name)) {
+      ++count;
+    }
+    step.run = requests.first(count);
+  }
+  return step;
+}
+
+void Session::prefetch(std::span<const Step> steps) {
+  Keyspace& keyspace = server_.keyspace;
+  boost::container::static_vector<const Step*, kLookAhead> with_items;
+  for (const Step& step : steps) {
+    if (step.command == nullptr || step.command->keys.first == 0) continue;
+    keyspace.prefetch_entry(step.key);
+    if (step.command->has(kItemBatch) &&
+        step.run.size() * (step.run.front().args.size() - 2) <= kMaxPrefetchedItems) {
+      with_items.push_back(&step);
+    }
+  }
+  for (const Step* step : with_items) keyspace.prefetch_value(step->key);
+  for (const Step* step : with_items) {
+    keyspace.prefetch_items(step->key, step->run.front().args.subspan(2));
+  }
+}
+
+bool Session::run_step(const Step& step, bool on_event_loop) {
+  if (step.command == nullptr) {
+    refuse_unknown(step.run.front().args);
+    return true;
+  }
+  const CommandRow& command = *step.command;
+  client_.activity.last_command.store(&command, kRelaxed);
+  if (needs_auth() && !command.has(kNoAuth)) {
+    for (size_t i = 0; i < step.run.size(); ++i) refuse("NOAUTH Authentication required.");
+    return true;
+  }
+  if (client_.transaction.is_open() && !command.has(kNotQueued)) {
+    for (const resp::Request& request : step.run) enqueue(command, request.args);
+    return true;
+  }
+  return !(on_event_loop && is_long(step.run.front())) && call_handler(step, on_event_loop);
+}
+
+bool Session::call_handler(const Step& step, bool on_event_loop) {
+  const int64_t started_nanos = now_nanos_;
+  KeyAccess keys(server_.keyspace, started_nanos / kNanosPerMilli,
+                 on_event_loop ? Patience::kGivesUp : Patience::kWaits);
+  Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
+  if (!lock_keys(call.command, call.args, step.key, keys)) return false;
+  invoke(call);
+  keys.unlock();
+  if (call.moved_to_background) return false;
+  now_nanos_ = unix_nanos();
+  record_call(call, now_nanos_ - started_nanos);
+  return true;
+}
+
+void Session::refuse_unknown(resp::Args args) {
+  // A web page can make a browser POST commands to a loopback port.
+  if (equals_ignoring_case(args[0], "post") || equals_ignoring_case(args[0], "host:")) {
+    static std::atomic<UnixMillis> warned_at = 0;
+    const UnixMillis now = now_nanos_ / kNanosPerMilli;
+    if (now - warned_at.exchange(now) > 60'000) {
+      spdlog::warn("Closed {}, which sent HTTP to the Redis port", client_.transport.address);
+    }
+    client_.closes_after_reply = true;
+    return;
+  }
+  const std::string error = server_.commands.explain_refusal(args);
+  if (!equals_ignoring_case(args[0], "exec")) return refuse(error);
+  client_.transaction.discard();
+  reply_.error("EXECABORT Transaction discarded because of: " + error.substr(error.find(' ') + 1));
+}
+
+void Session::refuse(std::string_view error) {
+  client_.transaction.fail();
+  reply_.error(error);
+}
+
+void Session::enqueue(const CommandRow& command, resp::Args args) {
+  if (command.has(kRefusedInMulti)) return refuse("ERR Command not allowed inside a transaction");
+  const Status queued = client_.transaction.enqueue(command, args);
+  if (queued) return reply_.status("QUEUED");
+  client_.transaction.fail();
+  reply_.error(queued.error());
+}
+
+}  // namespace winnow

@@ -1,0 +1,90 @@
+// One client's conversation, with no socket: input bytes in, reply bytes out.
+// One thread uses it at a time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/byte_buffer.h"
+#include "command/call.h"
+#include "resp/reply_writer.h"
+#include "resp/request_parser.h"
+
+namespace winnow {
+
+class Session {
+ public:
+  enum class Next : uint8_t {
+    // All whole requests have run.
+    kReadInput,
+    // Whole requests may be left: the batch was full, or the client must read its replies first.
+    kRun,
+    // The next request is long, or its keys are busy. Pass the input to run_long_request(), off the
+    // event loop.
+    kRunLongRequest,
+    // Send the output, then close.
+    kClose,
+  };
+  struct Progress {
+    size_t consumed;
+    Next next;
+  };
+
+  Session(ServerState& server, Transport transport);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  // Lists the client. If there are too many, the output says so and this gives false.
+  [[nodiscard]] bool admit();
+
+  // `input` starts with the first byte that no earlier call consumed.
+  Progress run(std::string_view input) { return run_batch(input, true); }
+  Progress run_long_request(std::string_view input) { return run_batch(input, false); }
+
+  // Whether the output has reached the size at which commands wait.
+  bool is_paused() const {
+    return output_.size() >= server_.settings.reply_pause_bytes.load(std::memory_order_relaxed);
+  }
+  // The most input that may wait to run.
+  uint64_t max_input_bytes() const;
+  ByteBuffer& output() { return output_; }
+  resp::ReplyWriter& reply() { return reply_; }
+  Client& client() { return client_; }
+
+ private:
+  // Requests that reach a handler in one call.
+  struct Step {
+    // Null if the table refused the request.
+    const CommandRow* command;
+    std::span<const resp::Request> run;
+    Key key;
+  };
+
+  bool needs_auth() const {
+    return !client_.is_authenticated && server_.settings.requirepass.is_set();
+  }
+  resp::ParseLimits parse_limits() const;
+  Progress run_batch(std::string_view input, bool on_event_loop);
+  Progress run_requests(std::span<const resp::Request> requests, bool on_event_loop);
+  Step plan_step(std::span<const resp::Request> requests, const Step* previous) const;
+  void prefetch(std::span<const Step> steps);
+  // Returns false if the step must leave the event loop, and has not run.
+  bool run_step(const Step& step, bool on_event_loop);
+  bool call_handler(const Step& step, bool on_event_loop);
+  void refuse_unknown(resp::Args args);
+  void refuse(std::string_view error);
+  void enqueue(const CommandRow& command, resp::Args args);
+
+  ServerState& server_;
+  Client client_;
+  ByteBuffer output_;
+  resp::ReplyWriter reply_;
+  resp::RequestParser parser_;
+  // The wall clock when the last command ended, which is when the next one starts.
+  int64_t now_nanos_ = 0;
+};
+
+}  // namespace winnow

@@ -1,0 +1,109 @@
+#include "command/transaction.h"
+
+#include <utility>
+
+namespace winnow {
+
+Status Transaction::charge(size_t bytes, size_t& account) {
+  if (queued_bytes_ + watched_bytes_ + bytes > max_bytes_) {
+    return Error{"transaction is larger than 'client-query-buffer-limit' allows"};
+  }
+  if (!client_memory_.try_charge(bytes)) {
+    return Error{"no room for the transaction within 'maxmemory-clients'",
+                 Error::Kind::kOverMemoryLimit};
+  }
+  account += bytes;
+  return {};
+}
+
+Status Transaction::enqueue(const CommandRow& command, resp::Args args) {
+  // It will never run, so it needs no memory.
+  if (failed_) return {};
+  size_t bytes = sizeof(Queued);
+  for (const std::string_view argument : args) bytes += sizeof(std::string) + argument.size();
+  if (const Status charged = charge(bytes, queued_bytes_); !charged) return charged.error();
+  arguments_.insert(arguments_.end(), args.begin(), args.end());
+  queue_.push_back({&command, args.size()});
+  return {};
+}
+
+Status Transaction::watch(Key key, KeyAccess& keys) {
+  // A tree node and a copy of the name, here and in the keyspace.
+  constexpr size_t kNodeBytes = 96;
+  if (watched_.contains(key.name)) return {};
+  if (const Status charged = charge(2 * (kNodeBytes + key.name.size()), watched_bytes_); !charged) {
+    // The client must not go on as if the key were watched.
+    changed_ = true;
+    return charged.error();
+  }
+  const Entry* entry = keys.find(key);
+  watched_.emplace(key.name, entry != nullptr ? keys.deadline(key, *entry) : std::nullopt);
+  keys.watch(key, changed_);
+  return {};
+}
+
+void Transaction::forget_watches() {
+  watched_.clear();
+  changed_ = false;
+  if (watched_bytes_ != 0) client_memory_.release(std::exchange(watched_bytes_, 0));
+}
+
+void Transaction::unwatch_all() {
+  for (const auto& [name, deadline] : watched_) {
+    KeyAccess keys(keyspace_, 0);
+    const Key key = keys.key(name);
+    keys.lock(key, LockMode::kExclusive);
+    keys.unwatch(key, changed_);
+  }
+  forget_watches();
+}
+
+void Transaction::discard() {
+  unwatch_all();
+  close();
+}
+
+void Transaction::close() {
+  constexpr size_t kKeptArguments = 64;
+  open_ = failed_ = false;
+  queue_.clear();
+  arguments_.clear();
+  if (arguments_.capacity() > kKeptArguments) {
+    queue_ = std::vector<Queued>();
+    arguments_ = std::vector<std::string>();
+  }
+  if (queued_bytes_ != 0) client_memory_.release(std::exchange(queued_bytes_, 0));
+}
+
+bool Transaction::lock(KeyAccess& keys) const {
+  std::vector<Key> named;
+  bool everything = false;
+  const auto add_key = [&](std::string_view name) { named.push_back(keys.key(name)); };
+  for (const auto& [name, deadline] : watched_) add_key(name);
+  for_each([&](const CommandRow& command, resp::Args args) {
+    everything |= command.has(kWalksKeys | kLocksEverything);
+    command.keys.for_each(args, add_key);
+  });
+  return everything ? keys.lock_everything() : keys.lock(named, LockMode::kExclusive);
+}
+
+bool Transaction::end_watches(KeyAccess& keys) {
+  bool intact = !changed_;
+  for (const auto& [name, deadline] : watched_) {
+    intact &= deadline.value_or(keys.now()) >= keys.now();
+    keys.unwatch(keys.key(name), changed_);
+  }
+  forget_watches();
+  return intact;
+}
+
+void Transaction::for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const {
+  const std::vector<std::string_view> views(arguments_.begin(), arguments_.end());
+  size_t first = 0;
+  for (const Queued& queued : queue_) {
+    visit(*queued.command, resp::Args(views).subspan(first, queued.argument_count));
+    first += queued.argument_count;
+  }
+}
+
+}  // namespace winnow

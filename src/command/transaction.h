@@ -1,0 +1,78 @@
+// One client's MULTI queue and watched keys. Both count against its buffer limits.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/memory_budget.h"
+#include "command/command_table.h"
+#include "keyspace/key_access.h"
+
+namespace winnow {
+
+class Transaction {
+ public:
+  Transaction(Keyspace& keyspace, MemoryBudget& client_memory,
+              const std::atomic<uint64_t>& max_bytes)
+      : keyspace_(keyspace), client_memory_(client_memory), max_bytes_(max_bytes) {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() { discard(); }
+
+  bool is_open() const { return open_; }
+  // Whether a command was refused while queueing, so that EXEC must not run the rest.
+  bool has_failed() const { return failed_; }
+  size_t size() const { return queue_.size(); }
+  size_t argument_count() const { return arguments_.size(); }
+  size_t watch_count() const { return watched_.size(); }
+
+  void begin() { open_ = true; }
+  void fail() { failed_ = open_; }
+  Status enqueue(const CommandRow& command, resp::Args args);
+  // The caller holds the key's exclusive lock.
+  Status watch(Key key, KeyAccess& keys);
+
+  // These two take locks, so the caller holds none.
+  void unwatch_all();
+  void discard();
+
+  // Locks all that the queue and the watches touch. It gives up as KeyAccess::lock does.
+  bool lock(KeyAccess& keys) const;
+  // After lock(). Returns false if a watched key has changed or expired.
+  bool end_watches(KeyAccess& keys);
+  void for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const;
+  // Ends the transaction once no key is watched.
+  void close();
+
+ private:
+  struct Queued {
+    const CommandRow* command;
+    size_t argument_count;
+  };
+
+  Status charge(size_t bytes, size_t& account);
+  void forget_watches();
+
+  Keyspace& keyspace_;
+  MemoryBudget& client_memory_;
+  const std::atomic<uint64_t>& max_bytes_;
+
+  bool open_ = false;
+  bool failed_ = false;
+  std::vector<Queued> queue_;
+  std::vector<std::string> arguments_;
+  size_t queued_bytes_ = 0;
+
+  // Each with its deadline when it was watched.
+  std::map<std::string, Deadline, std::less<>> watched_;
+  WatchFlag changed_ = false;
+  size_t watched_bytes_ = 0;
+};
+
+}  // namespace winnow

@@ -1,0 +1,226 @@
+#include "keyspace/key_access.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cassert>
+#include <numeric>
+#include <shared_mutex>
+#include <utility>
+
+namespace winnow {
+
+bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
+  // A bit for each stripe sorts them and drops the repeats.
+  std::array<uint64_t, Keyspace::kStripeCount / 64> wanted{};
+  for (const Key& key : keys) {
+    wanted[key.stripe / 64] |= uint64_t{1} << (key.stripe % 64);
+    keyspace_.prefetch_slot(key);
+  }
+  many_stripes_.reserve(std::min<size_t>(keys.size(), Keyspace::kStripeCount));
+  for (uint32_t word = 0; word < wanted.size(); ++word) {
+    for (uint64_t bits = wanted[word]; bits != 0; bits &= bits - 1) {
+      many_stripes_.push_back((word * 64) + static_cast<uint32_t>(std::countr_zero(bits)));
+    }
+  }
+  if (!acquire(many_stripes_, mode)) return false;
+  for (const Key& key : keys) __builtin_prefetch(stripe_of(key).names.guess(key.tag));
+  return true;
+}
+
+bool KeyAccess::lock_everything() {
+  many_stripes_.resize(Keyspace::kStripeCount);
+  std::iota(many_stripes_.begin(), many_stripes_.end(), 0);
+  return acquire(many_stripes_, LockMode::kExclusive);
+}
+
+bool KeyAccess::relock_exclusive() {
+  const std::span<const uint32_t> stripes = held_;
+  unlock();
+  return acquire(stripes, LockMode::kExclusive);
+}
+
+void KeyAccess::share(Key read_key, Key written_key) {
+  assert(is_exclusive() && held_.size() <= 2);
+  if (read_key.stripe == written_key.stripe) return;
+  shared_stripe_ = read_key.stripe;
+  stripe_of(read_key).lock.downgrade();
+}
+
+// `credit_bytes` are about to be refunded, so only the rest must fit the limit.
+Result<NewEntry> KeyAccess::allocate(Key key, size_t bytes_size, size_t credit_bytes) {
+  const size_t size = Entry::allocation_size(key.name.size(), bytes_size);
+  Entry* entry = nullptr;
+  const auto allocate_entry = [&] { entry = Entry::allocate(key.name, bytes_size); };
+  if (size <= credit_bytes) {
+    allocate_entry();
+  } else if (const Status spent = budget().spend(size - credit_bytes, allocate_entry); !spent) {
+    return spent.error();
+  }
+  if (credit_bytes != 0) budget().charge(std::min(size, credit_bytes));
+  return NewEntry(entry, {&keyspace_});
+}
+
+Result<NewEntry> KeyAccess::make_entry(Key key, std::string_view bytes) {
+  auto entry = allocate(key, bytes.size());
+  if (entry) (*entry)->write_bytes(0, bytes);
+  return entry;
+}
+
+Result<NewEntry> KeyAccess::make_entry(Key key, OwnedValue value) {
+  auto entry = allocate(key, 0);
+  if (entry) (*entry)->hold(value.release());
+  return entry;
+}
+
+Entry& KeyAccess::install(Key key, NewEntry entry, Deadline deadline) {
+  assert(is_exclusive());
+  Stripe& stripe = stripe_of(key);
+  const Keyspace::IndexChange change(keyspace_, stripe);
+  if (Entry* old_entry = stripe.names.find(key.tag, key.name)) {
+    stripe.expiries.set(*old_entry, std::nullopt);
+    stripe.names.replace(key.tag, old_entry, entry.get());
+    keyspace_.dispose(old_entry);
+  } else {
+    stripe.names.insert(key.tag, entry.get());
+    keyspace_.size_.fetch_add(1, std::memory_order_relaxed);
+  }
+  Entry& installed = *entry.release();
+  stripe.expiries.set(installed, deadline);
+  note_write(key);
+  return installed;
+}
+
+Status KeyAccess::put_bytes(Key key, std::string_view bytes, Deadline deadline) {
+  Entry* old_entry = stripe_of(key).names.find(key.tag, key.name);
+  if (old_entry != nullptr && old_entry->value() == nullptr && old_entry->fits(bytes.size())) {
+    old_entry->write_bytes(0, bytes);
+    set_deadline(key, *old_entry, deadline);
+    return {};
+  }
+  auto entry = allocate(key, bytes.size(), old_entry != nullptr ? old_entry->memory_bytes() : 0);
+  if (!entry) return entry.error();
+  (*entry)->write_bytes(0, bytes);
+  install(key, std::move(*entry), deadline);
+  return {};
+}
+
+// Size classes grow geometrically, so repeated appends copy a linear total.
+Status KeyAccess::append_bytes(Key key, Entry& entry, std::string_view bytes) {
+  const size_t old_size = entry.bytes().size();
+  if (entry.fits(old_size + bytes.size())) {
+    entry.write_bytes(old_size, bytes);
+    note_write(key);
+    return {};
+  }
+  auto grown = allocate(key, old_size + bytes.size(), entry.allocation_size());
+  if (!grown) return grown.error();
+  (*grown)->write_bytes(0, entry.bytes());
+  (*grown)->write_bytes(old_size, bytes);
+  install(key, std::move(*grown), deadline(key, entry));
+  return {};
+}
+
+void KeyAccess::set_deadline(Key key, Entry& entry, Deadline deadline) {
+  assert(is_exclusive());
+  const Keyspace::IndexChange change(keyspace_, stripe_of(key));
+  stripe_of(key).expiries.set(entry, deadline);
+  note_write(key);
+}
+
+Status KeyAccess::rename(Key from, Entry& entry, Key to) {
+  auto moved = allocate(to, entry.bytes().size(), entry.allocation_size());
+  if (!moved) return moved.error();
+  if (entry.value() != nullptr) {
+    (*moved)->hold(entry.take_value());
+  } else {
+    (*moved)->write_bytes(0, entry.bytes());
+  }
+  install(to, std::move(*moved), deadline(from, entry));
+  erase(from);
+  return {};
+}
+
+bool KeyAccess::erase(Key key) {
+  assert(is_exclusive());
+  Entry* entry = find(key);
+  if (entry == nullptr) return false;
+  note_write(key);
+  keyspace_.remove(key, *entry);
+  return true;
+}
+
+void KeyAccess::erase_everything() {
+  assert(held_.size() == Keyspace::kStripeCount);
+  for (const Stripe& stripe : keyspace_.stripes_) {
+    if (!stripe.watchers) continue;
+    for (const auto& [name, flag] : *stripe.watchers) {
+      if (find(key(name)) != nullptr) *flag = true;
+    }
+  }
+  keyspace_.clear();
+}
+
+void KeyAccess::flag_watchers(Key key) const {
+  const auto [first, last] = stripe_of(key).watchers->equal_range(key.name);
+  for (auto watcher = first; watcher != last; ++watcher) *watcher->second = true;
+}
+
+void KeyAccess::watch(Key key, WatchFlag& flag) {
+  auto& watchers = stripe_of(key).watchers;
+  if (!watchers) watchers = std::make_unique<decltype(Stripe::watchers)::element_type>();
+  watchers->emplace(key.name, &flag);
+}
+
+void KeyAccess::unwatch(Key key, const WatchFlag& flag) {
+  auto& watchers = stripe_of(key).watchers;
+  const auto [first, last] = watchers->equal_range(key.name);
+  watchers->erase(
+      std::find_if(first, last, [&](auto& watcher) { return watcher.second == &flag; }));
+  if (watchers->empty()) watchers.reset();
+}
+
+template <class Read>
+void KeyAccess::read_stripe(uint32_t index, Read read) const {
+  assert(held_.empty() || held_.size() == Keyspace::kStripeCount);
+  Stripe& stripe = keyspace_.stripes_[index];
+  if (stripe.names.size() == 0) return;
+  std::shared_lock lock(stripe.lock, std::defer_lock);
+  if (held_.empty()) lock.lock();
+  read(stripe);
+}
+
+// A cursor is a stripe's number times kTagCount, plus the first tag not yet visited.
+uint64_t KeyAccess::scan(uint64_t cursor, uint64_t count, const Visitor& visit) const {
+  constexpr uint64_t kTagCount = NameTable::kTagCount;
+  uint64_t seen = 0;
+  while (cursor < Keyspace::kStripeCount * kTagCount) {
+    if (seen >= count) return cursor;
+    const auto first = static_cast<uint32_t>(cursor % kTagCount);
+    uint64_t end = kTagCount;
+    read_stripe(static_cast<uint32_t>(cursor / kTagCount), [&](const Stripe& stripe) {
+      const uint64_t wanted = count - seen;
+      if (wanted < stripe.names.size()) {
+        end = std::min(kTagCount, first + 1 + (wanted * kTagCount / stripe.names.size()));
+      }
+      stripe.names.for_each(first, static_cast<uint32_t>(end), [&](const Entry& entry) {
+        ++seen;
+        if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
+      });
+    });
+    cursor += end - first;
+  }
+  return 0;
+}
+
+void KeyAccess::for_each_value(const Visitor& visit) const {
+  for (uint32_t index = 0; index < Keyspace::kStripeCount; ++index) {
+    read_stripe(index, [&](const Stripe& stripe) {
+      stripe.names.for_each_value([&](const Entry& entry) {
+        if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
+      });
+    });
+  }
+}
+
+}  // namespace winnow

@@ -1,0 +1,144 @@
+// One thread's hold on some keys: their locks, the time that decides what has expired, and every
+// operation on them. Stripes are always locked in ascending order, so holders cannot deadlock.
+//
+// Reading a key needs its lock in either mode; changing it needs the exclusive mode. An Entry* is
+// valid until its key is changed or unlocked.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "keyspace/keyspace.h"
+
+namespace winnow {
+
+enum class LockMode : uint8_t { kShared, kExclusive };
+
+// An event loop must not sleep on a lock: all of its clients would wait.
+enum class Patience : uint8_t { kWaits, kGivesUp };
+
+struct EntryDeleter {
+  Keyspace* keyspace = nullptr;
+  void operator()(Entry* entry) const { keyspace->dispose(entry); }
+};
+// Charged to the budget, but not yet in the keyspace. It must not outlive the locks.
+using NewEntry = std::unique_ptr<Entry, EntryDeleter>;
+
+class KeyAccess {
+ public:
+  using Visitor = std::function<void(const Entry&)>;
+
+  KeyAccess(Keyspace& keyspace, UnixMillis now, Patience patience = Patience::kWaits)
+      : keyspace_(keyspace), now_(now), patience_(patience) {}
+  KeyAccess(const KeyAccess&) = delete;
+  KeyAccess& operator=(const KeyAccess&) = delete;
+  ~KeyAccess() { unlock(); }
+
+  Key key(std::string_view name) const { return keyspace_.key(name); }
+  UnixMillis now() const { return now_; }
+  MemoryBudget& budget() { return keyspace_.budget(); }
+
+  // One of these three, once. They give false, with nothing locked, only with Patience::kGivesUp.
+  bool lock(Key key, LockMode mode) {
+    one_stripe_ = key.stripe;
+    return acquire({&one_stripe_, 1}, mode);
+  }
+  // It also prefetches the keys.
+  bool lock(std::span<const Key> keys, LockMode mode);
+  bool lock_everything();
+  void unlock() {
+    for (const uint32_t stripe : std::exchange(held_, {})) {
+      RwLock& lock = keyspace_.stripes_[stripe].lock;
+      is_exclusive() && stripe != shared_stripe_ ? lock.unlock() : lock.unlock_shared();
+    }
+  }
+
+  bool is_exclusive() const { return mode_ == LockMode::kExclusive; }
+  // Lets go and locks again, so the keys may have changed. It can give up as lock() can.
+  bool relock_exclusive();
+  // With two keys held exclusively, lets others read the one that this holder only reads.
+  void share(Key read_key, Key written_key);
+
+  // Null if the key is missing or has expired.
+  Entry* find(Key key) const {
+    const Stripe& stripe = stripe_of(key);
+    Entry* entry = stripe.names.find(key.tag, key.name);
+    return entry != nullptr && stripe.expiries.is_expired(*entry, now_) ? nullptr : entry;
+  }
+  Deadline deadline(Key key, const Entry& entry) const {
+    return stripe_of(key).expiries.deadline(entry);
+  }
+
+  // Two steps, so that a command can secure all of its memory before it changes any key.
+  Result<NewEntry> make_entry(Key key, std::string_view bytes);
+  Result<NewEntry> make_entry(Key key, OwnedValue value);
+  // Replaces whatever the key holds.
+  Entry& install(Key key, NewEntry entry, Deadline deadline);
+
+  // Reuses the key's memory where it can, so overwriting works at the memory limit.
+  Status put_bytes(Key key, std::string_view bytes, Deadline deadline);
+  Status append_bytes(Key key, Entry& entry, std::string_view bytes);
+  void set_deadline(Key key, Entry& entry, Deadline deadline);
+  // Moves `entry`, the one of `from`, with its deadline. The keys differ.
+  Status rename(Key from, Entry& entry, Key to);
+  bool erase(Key key);
+  // After lock_everything().
+  void erase_everything();
+
+  // For a command that changed a Value in place. The shared lock is enough.
+  void note_write(Key key) const {
+    if (stripe_of(key).watchers) flag_watchers(key);
+  }
+  void watch(Key key, WatchFlag& flag);
+  void unwatch(Key key, const WatchFlag& flag);
+
+  // These walk the stripes and lock each in turn. The caller has locked nothing, or everything.
+
+  // Visits about `count` keys and returns the next cursor; 0 starts and ends. A key that exists
+  // throughout is visited exactly once.
+  uint64_t scan(uint64_t cursor, uint64_t count, const Visitor& visit) const;
+  // Visits the entries that hold a Value.
+  void for_each_value(const Visitor& visit) const;
+
+ private:
+  using Stripe = Keyspace::Stripe;
+
+  Stripe& stripe_of(Key key) const { return keyspace_.stripes_[key.stripe]; }
+  bool acquire(std::span<const uint32_t> stripes, LockMode mode) {
+    mode_ = mode;
+    for (size_t i = 0; i < stripes.size(); ++i) {
+      RwLock& lock = keyspace_.stripes_[stripes[i]].lock;
+      if (patience_ == Patience::kWaits) {
+        is_exclusive() ? lock.lock() : lock.lock_shared();
+      } else if (!(is_exclusive() ? lock.lock_if_soon() : lock.lock_shared_if_soon())) {
+        held_ = stripes.first(i);
+        unlock();
+        return false;
+      }
+    }
+    held_ = stripes;
+    return true;
+  }
+  template <class Read>
+  void read_stripe(uint32_t index, Read read) const;
+  Result<NewEntry> allocate(Key key, size_t bytes_size, size_t credit_bytes = 0);
+  void flag_watchers(Key key) const;
+
+  Keyspace& keyspace_;
+  UnixMillis now_;
+  Patience patience_;
+  LockMode mode_ = LockMode::kShared;
+  // A view of one of the two below.
+  std::span<const uint32_t> held_;
+  uint32_t one_stripe_ = 0;
+  std::vector<uint32_t> many_stripes_;
+  uint32_t shared_stripe_ = Keyspace::kStripeCount;
+};
+
+}  // namespace winnow

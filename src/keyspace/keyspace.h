@@ -1,0 +1,124 @@
+// Every key of the server, split by name hash into stripes that each have their own lock.
+// Commands reach the keys through a KeyAccess, which holds the locks.
+//
+// The budget is charged and refunded only under a stripe's lock. A removed key is refunded at
+// once; if it is large, its memory is freed in the background.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/background.h"
+#include "base/memory_budget.h"
+#include "base/rw_lock.h"
+#include "keyspace/expiry_heap.h"
+#include "keyspace/name_table.h"
+
+namespace winnow {
+
+// A name with its hash. It does not own the name.
+struct Key {
+  std::string_view name;
+  uint32_t stripe = 0;
+  NameTable::Tag tag = 0;
+};
+
+// Set when a watched key is written.
+using WatchFlag = std::atomic<bool>;
+
+class Keyspace {
+ public:
+  // Enough that a hot key rarely shares its lock, and that resizing one table of a
+  // 100-million-key server takes under a millisecond.
+  static constexpr uint32_t kStripeCount = 1024;
+
+  explicit Keyspace(const std::atomic<uint64_t>& max_memory_bytes);
+  Keyspace(const Keyspace&) = delete;
+  Keyspace& operator=(const Keyspace&) = delete;
+  ~Keyspace();
+
+  Key key(std::string_view name) const;
+  MemoryBudget& budget() { return budget_; }
+
+  // These count keys that have expired but are not yet removed.
+  uint64_t size() const { return size_.load(std::memory_order_relaxed); }
+  uint64_t expiring() const { return expiring_.load(std::memory_order_relaxed); }
+
+  uint64_t expired_total() const { return expired_total_.load(std::memory_order_relaxed); }
+  void reset_expired_total() { expired_total_ = 0; }
+
+  // Removes up to `max_keys` expired keys, and passes over busy stripes. Returns whether more may
+  // be left.
+  bool remove_expired(UnixMillis now, size_t max_keys);
+
+  // The steps of a lookup, each of which starts the cache miss that the next would wait for.
+  // A pipeline takes each step for many keys. They never block, and the caller holds no lock.
+  void prefetch_slot(Key key) const { stripes_[key.stripe].names.prefetch_slot(key.tag); }
+  void prefetch_entry(Key key);
+  void prefetch_value(Key key);
+  void prefetch_items(Key key, std::span<const std::string_view> items);
+
+ private:
+  friend class KeyAccess;
+  friend struct EntryDeleter;
+
+  struct alignas(kCacheLineBytes) Stripe {
+    RwLock lock;
+    NameTable names;
+    ExpiryHeap expiries;
+    // Null while no key of the stripe is watched.
+    std::unique_ptr<std::multimap<std::string, WatchFlag*, std::less<>>> watchers;
+
+    size_t index_bytes() const { return names.memory_bytes() + expiries.memory_bytes(); }
+  };
+
+  // Brings the budget and the count of expiring keys in line with what happens to a stripe's table
+  // and heap during its lifetime. A negative difference wraps, which makes the addition subtract.
+  class IndexChange {
+   public:
+    IndexChange(Keyspace& keyspace, const Stripe& stripe)
+        : keyspace_(keyspace),
+          stripe_(stripe),
+          bytes_(stripe.index_bytes()),
+          expiring_(stripe.expiries.size()) {}
+    IndexChange(const IndexChange&) = delete;
+    IndexChange& operator=(const IndexChange&) = delete;
+    ~IndexChange() {
+      if (const size_t more = stripe_.index_bytes() - bytes_) keyspace_.budget_.charge(more);
+      if (const size_t more = stripe_.expiries.size() - expiring_) keyspace_.expiring_ += more;
+    }
+
+   private:
+    Keyspace& keyspace_;
+    const Stripe& stripe_;
+    size_t bytes_;
+    size_t expiring_;
+  };
+
+  template <class Use>
+  void peek(Key key, Use use);
+  // These need the stripe's exclusive lock; clear(), every stripe's.
+  void remove(Key key, Entry& entry);
+  void dispose(Entry* entry);
+  void clear();
+
+  std::array<Stripe, kStripeCount> stripes_;
+  MemoryBudget budget_;
+  alignas(kCacheLineBytes) std::atomic<uint64_t> size_ = 0;
+  std::atomic<uint64_t> expiring_ = 0;
+  std::atomic<uint64_t> expired_total_ = 0;
+  // Random, so that a client cannot choose names that collide.
+  alignas(kCacheLineBytes) uint64_t hash_seed_;
+  // Where remove_expired() goes on. Only one thread calls it.
+  uint32_t sweep_position_ = 0;
+  Background reclaimer_{1};
+};
+
+}  // namespace winnow

@@ -1,0 +1,85 @@
+// What a type gives the rest of the server. Nothing outside types/ knows more of a value than this.
+//
+// Threads: const members run under the key's shared lock, the others under its exclusive lock or
+// before the value is installed. A type that also changes under the shared lock guards that itself.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/byte_codec.h"
+#include "base/memory_budget.h"
+#include "winnow/result.h"
+
+namespace winnow {
+
+class Value;
+
+// One figure of STATS. Both views refer to static text.
+struct Stat {
+  std::string_view name;
+  std::variant<uint64_t, double, std::string_view> value;
+};
+using Stats = std::vector<Stat>;
+
+// While a value exists, memory_bytes() of the budget are charged for it.
+struct ValueDeleter {
+  MemoryBudget* budget = nullptr;
+  void operator()(Value* value) const;
+};
+using OwnedValue = std::unique_ptr<Value, ValueDeleter>;
+
+struct ValueType {
+  // In STATS and in stored data.
+  std::string_view name;
+  // TYPE's reply.
+  std::string_view redis_name;
+  // Picks the metric series that the value's figures feed.
+  std::string_view family;
+  // Of the bytes that the type saves.
+  uint8_t format_version;
+  // Makes a value from what save_header() wrote. Its pieces follow.
+  Result<OwnedValue> (*load_header)(ByteReader& in, MemoryBudget& budget);
+};
+
+class Value {
+ public:
+  // A position in a value's pieces. Every value starts at kFirstPiece.
+  using Cursor = uint64_t;
+  static constexpr Cursor kNoMorePieces = 0;
+  static constexpr Cursor kFirstPiece = 1;
+  // Bounds how long saving holds a lock, and how much memory it needs.
+  static constexpr size_t kMaxPieceBytes = size_t{1} << 20U;
+
+  Value() = default;
+  Value(const Value&) = delete;
+  Value& operator=(const Value&) = delete;
+  virtual ~Value() = default;
+
+  virtual const ValueType& type() const = 0;
+  virtual size_t memory_bytes() const = 0;
+  virtual void add_stats(Stats& stats) const = 0;
+  // A hint that a command on these items comes soon.
+  virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
+
+  // A value is saved as a header and one or more pieces. The key's lock may be released between
+  // them: the result must hold all that the value held when the header was saved.
+  virtual void save_header(ByteWriter& out) const = 0;
+  // Returns the next piece's cursor. A cursor may come from a client.
+  virtual Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const = 0;
+  // Pieces come in order and may come from a client. One that is refused changes nothing.
+  virtual Status load_piece(ByteReader& in, MemoryBudget& budget) = 0;
+  virtual bool is_loading() const = 0;
+};
+
+inline void ValueDeleter::operator()(Value* value) const {
+  budget->release(value->memory_bytes());
+  delete value;
+}
+
+}  // namespace winnow

@@ -1,0 +1,246 @@
+// A connection reads, runs what it has read, and sends the replies at once without waiting.
+//
+// When a client does not read, its commands are paused but its input is still taken, up to a limit.
+// So a client that writes a whole pipeline before it reads any reply does not deadlock.
+//
+// The input buffer must not move while a read is pending or a long request runs, and the output
+// belongs to the background thread during such a request.
+#include "net/connection.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <chrono>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "command/session.h"
+
+namespace winnow::net {
+namespace {
+
+using boost::system::error_code;
+using Next = Session::Next;
+
+// Reads start small, for the many idle clients, and double while they come back full.
+constexpr size_t kMinReadBytes = size_t{2} << 10U;
+constexpr size_t kMaxReadBytes = size_t{64} << 10U;
+constexpr size_t kKeptBufferBytes = 2 * kMaxReadBytes;
+// Closing with input unread resets the connection, which can destroy the last reply on its way.
+constexpr std::chrono::seconds kLingerTime{1};
+
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Socket socket, ServerState& server, Background& background,
+             EventLoop::Membership membership)
+      : socket_(std::move(socket)),
+        timer_(socket_.get_executor()),
+        settings_(server.settings),
+        background_(background),
+        membership_(std::move(membership)),
+        input_(server.client_memory),
+        session_(server, make_transport()) {}
+
+  void start() {
+    socket_.non_blocking(true);
+    session_.client().transport.close = [executor = socket_.get_executor(),
+                                         weak = weak_from_this()] {
+      asio::post(executor, [weak] {
+        if (const auto self = weak.lock()) self->close();
+      });
+    };
+    if (!session_.admit()) next_ = Next::kClose;
+    advance();
+  }
+
+ private:
+  Transport make_transport() {
+    error_code error;
+    const Protocol::endpoint local = socket_.local_endpoint();
+    const Protocol::endpoint remote = socket_.remote_endpoint(error);
+    const bool has_remote = !error && local.protocol().family() != AF_UNIX;
+    return {describe(has_remote ? remote : local), describe(local), socket_.native_handle(), {}};
+  }
+
+  // Every event ends here: it does all that can be done now, and waits for whatever is needed next.
+  void advance() {
+    if (!socket_.is_open() || is_in_background_) return;
+    try {
+      send();
+      if (next_ == Next::kRun && !session_.is_paused() && socket_.is_open()) {
+        take(session_.run(input_.view()));
+        send();
+      }
+      if (socket_.is_open()) wait_for_next();
+    } catch (const std::exception&) {
+      close();
+      throw;
+    }
+  }
+
+  void take(Session::Progress progress) {
+    input_.consume(progress.consumed);
+    next_ = progress.next;
+  }
+
+  void wait_for_next() {
+    if (next_ == Next::kRunLongRequest) return run_in_background();
+    if (next_ == Next::kRun && !session_.is_paused()) return yield();
+    if (next_ == Next::kReadInput && is_input_over_) next_ = Next::kClose;
+    if (next_ == Next::kClose) return finish();
+    read();
+  }
+
+  // Lets the loop's other connections run first.
+  void yield() {
+    if (std::exchange(is_yielding_, true)) return;
+    asio::post(socket_.get_executor(), [self = shared_from_this()] {
+      self->is_yielding_ = false;
+      self->advance();
+    });
+  }
+
+  void run_in_background() {
+    is_in_background_ = true;
+    background_.post([self = shared_from_this(), input = input_.view()]() mutable {
+      std::optional<Session::Progress> progress;
+      try {
+        progress = self->session_.run_long_request(input);
+      } catch (const std::exception& error) {
+        spdlog::error("Dropped a connection: {}", error.what());
+      }
+      const auto executor = self->socket_.get_executor();
+      asio::post(executor, [self = std::move(self), progress] {
+        self->is_in_background_ = false;
+        progress ? self->take(*progress) : self->close();
+        self->advance();
+      });
+    });
+  }
+
+  void send() {
+    ByteBuffer& output = session_.output();
+    if (output.empty() || is_waiting_to_send_) return;
+    error_code error;
+    const size_t sent = socket_.write_some(asio::buffer(output.view()), error);
+    if (error && error != asio::error::would_block) return close();
+    output.consume(sent);
+    output.trim(kKeptBufferBytes);
+    session_.client().activity.output_bytes.store(output.size(), std::memory_order_relaxed);
+    if (sent != 0 && std::exchange(is_timing_stall_, false)) timer_.cancel();
+    if (output.empty()) return;
+    is_waiting_to_send_ = true;
+    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code failed) {
+      self->is_waiting_to_send_ = false;
+      failed ? self->close() : self->advance();
+    });
+  }
+
+  // The setting that forbids more input just now, or null.
+  const char* input_limit_reached() const {
+    if (input_.size() < kMaxReadBytes) return nullptr;
+    if (input_.size() >= session_.max_input_bytes()) return "client-query-buffer-limit";
+    return input_.can_reserve(read_bytes_) ? nullptr : "maxmemory-clients";
+  }
+
+  void read() {
+    if (is_reading_ || is_input_over_) return;
+    if (const char* limit = input_limit_reached()) {
+      // A paused client may yet read and make room. An unfinished request never will.
+      if (next_ == Next::kRun) return close_if_stalled(limit);
+      spdlog::warn("Closing {}: its request is over {}", address(), limit);
+      session_.reply().error(fmt::format("ERR request is larger than '{}' allows", limit));
+      next_ = Next::kClose;
+      return yield();
+    }
+    is_reading_ = true;
+    input_.trim(kKeptBufferBytes);
+    char* space = input_.reserve(read_bytes_);
+    const size_t size = std::min(input_.spare(), kKeptBufferBytes);
+    socket_.async_read_some(asio::buffer(space, size),
+                            [self = shared_from_this(), size](error_code error, size_t received) {
+                              self->on_read(error, received, received == size);
+                            });
+  }
+
+  void on_read(error_code error, size_t received, bool filled_buffer) {
+    is_reading_ = false;
+    if (error && error != asio::error::eof) return close();
+    is_input_over_ = error.failed();
+    input_.commit(received);
+    if (filled_buffer) read_bytes_ = std::min(2 * read_bytes_, kMaxReadBytes);
+    if (next_ == Next::kReadInput && received != 0) next_ = Next::kRun;
+    advance();
+  }
+
+  // Sends what is left while it throws input away, then closes.
+  void finish() {
+    input_.consume(input_.size());
+    if (session_.output().empty()) {
+      if (is_input_over_) return close();
+      if (!std::exchange(is_lingering_, true)) {
+        error_code ignored;
+        std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
+        close_after(kLingerTime, nullptr);
+      }
+    } else {
+      close_if_stalled("the end of its connection");
+    }
+    read();
+  }
+
+  void close_if_stalled(const char* reached) {
+    if (std::exchange(is_timing_stall_, true)) return;
+    close_after(std::chrono::seconds(settings_.stall_timeout_seconds), reached);
+  }
+
+  void close_after(std::chrono::seconds delay, const char* reached) {
+    timer_.expires_after(delay);
+    timer_.async_wait([self = shared_from_this(), reached](error_code cancelled) {
+      if (cancelled) return;
+      if (reached != nullptr) {
+        spdlog::warn("Closing {}: it reads no replies and has reached {}", self->address(),
+                     reached);
+      }
+      self->close();
+    });
+  }
+
+  void close() {
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
+    timer_.cancel();
+  }
+
+  const std::string& address() { return session_.client().transport.address; }
+
+  Socket socket_;
+  asio::steady_timer timer_;
+  const Settings& settings_;
+  Background& background_;
+  EventLoop::Membership membership_;
+  ByteBuffer input_;
+  Session session_;
+  size_t read_bytes_ = kMinReadBytes;
+  Next next_ = Next::kReadInput;
+  bool is_reading_ = false;
+  bool is_waiting_to_send_ = false;
+  bool is_yielding_ = false;
+  bool is_in_background_ = false;
+  bool is_timing_stall_ = false;
+  bool is_lingering_ = false;
+  bool is_input_over_ = false;
+};
+
+}  // namespace
+
+void serve_resp(Socket socket, ServerState& server, Background& background,
+                EventLoop::Membership membership) {
+  std::make_shared<Connection>(std::move(socket), server, background, std::move(membership))
+      ->start();
+}
+
+}  // namespace winnow::net

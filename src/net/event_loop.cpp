@@ -1,0 +1,43 @@
+#include "net/event_loop.h"
+
+#include <pthread.h>
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+#include <exception>
+#include <utility>
+
+namespace winnow::net {
+
+EventLoop::EventLoop(const char* thread_name)
+    : thread_([this] {
+        const auto keep_running = asio::make_work_guard(context_);
+        while (!context_.stopped()) {
+          try {
+            context_.run();
+          } catch (const std::exception& error) {
+            // A connection closes itself before it lets an exception through.
+            spdlog::error("Dropped a connection: {}", error.what());
+          }
+        }
+      }) {
+  pthread_setname_np(thread_.native_handle(), thread_name);
+}
+
+void EventLoop::adopt(Socket socket, Serve serve) {
+  const Protocol protocol = socket.local_endpoint().protocol();
+  ++connection_count_;
+  Membership membership(this, [](EventLoop* loop) { --loop->connection_count_; });
+  asio::post(context_, [this, protocol, descriptor = socket.release(), serve = std::move(serve),
+                        membership = std::move(membership)]() mutable {
+    serve(Socket(context_, protocol, descriptor), std::move(membership));
+  });
+}
+
+void EventLoop::stop() {
+  context_.stop();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace winnow::net

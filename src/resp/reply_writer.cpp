@@ -1,0 +1,77 @@
+#include "resp/reply_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace winnow::resp {
+namespace {
+
+// A marker, a sign, 19 digits and CRLF.
+constexpr size_t kMaxNumberLineBytes = 23;
+
+char* put_crlf(char* at) { return std::copy_n("\r\n", 2, at); }
+
+char* put_number_line(char* at, char marker, int64_t number) {
+  *at = marker;
+  return put_crlf(std::to_chars(at + 1, at + kMaxNumberLineBytes, number).ptr);
+}
+
+}  // namespace
+
+void ReplyWriter::number_line(char marker, int64_t number) {
+  char* start = out_.reserve(kMaxNumberLineBytes);
+  out_.commit(static_cast<size_t>(put_number_line(start, marker, number) - start));
+}
+
+void ReplyWriter::text_line(char marker, std::string_view text) {
+  char* at = out_.reserve(text.size() + 3);
+  *at++ = marker;
+  const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
+  put_crlf(std::replace_copy_if(text.begin(), text.end(), at, is_control, ' '));
+  out_.commit(text.size() + 3);
+}
+
+void ReplyWriter::status(std::string_view text) { text_line('+', text); }
+
+void ReplyWriter::error(std::string_view message) { text_line('-', message); }
+
+void ReplyWriter::error(const Error& error) {
+  text_line('-', (error.kind == Error::Kind::kOverMemoryLimit ? "OOM " : "ERR ") + error.message);
+}
+
+void ReplyWriter::real(double value) {
+  const std::string text = fmt::to_string(value);
+  resp3_ ? text_line(',', text) : bulk(text);
+}
+
+void ReplyWriter::bulk(std::string_view bytes) { sized('$', "", bytes); }
+
+void ReplyWriter::verbatim(std::string_view text) {
+  resp3_ ? sized('=', "txt:", text) : bulk(text);
+}
+
+inline void ReplyWriter::sized(char marker, std::string_view prefix, std::string_view bytes) {
+  const size_t size = prefix.size() + bytes.size();
+  const size_t most = kMaxNumberLineBytes + size + 2;
+  if (most > out_.spare()) require_room(most);
+  char* start = out_.reserve(most);
+  char* at = put_number_line(start, marker, static_cast<int64_t>(size));
+  at = put_crlf(std::copy(bytes.begin(), bytes.end(), std::copy(prefix.begin(), prefix.end(), at)));
+  out_.commit(static_cast<size_t>(at - start));
+}
+
+void ReplyWriter::require_room(size_t bytes) const {
+  // Small replies always pass, so that one greedy client cannot silence the others.
+  constexpr size_t kAlwaysAllowedBytes = size_t{64} << 10U;
+  if (out_.size() + bytes <= kAlwaysAllowedBytes) return;
+  if (out_.size() + bytes > max_buffered_bytes_.load(std::memory_order_relaxed)) {
+    throw ReplyTooLarge("ERR reply is larger than 'client-reply-buffer-limit' allows");
+  }
+  if (!out_.can_reserve(bytes)) {
+    throw ReplyTooLarge("OOM no room for the reply within 'maxmemory-clients'");
+  }
+}
+
+}  // namespace winnow::resp

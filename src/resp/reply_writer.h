@@ -1,0 +1,88 @@
+// Writes replies in RESP2 or RESP3. Callers say what a reply is; the protocol decides its form.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+
+#include "base/byte_buffer.h"
+#include "winnow/result.h"
+
+namespace winnow::resp {
+
+// Thrown by ReplyWriter::bulk. So a command that changes data writes its bulk strings first.
+class ReplyTooLarge : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class ReplyWriter {
+ public:
+  // `max_buffered_bytes` bounds what `out` holds. It may change at any time.
+  ReplyWriter(ByteBuffer& out, const std::atomic<uint64_t>& max_buffered_bytes)
+      : out_(out), max_buffered_bytes_(max_buffered_bytes) {}
+
+  bool is_resp3() const { return resp3_; }
+  void set_resp3(bool resp3) { resp3_ = resp3; }
+
+  void ok() { raw("+OK\r\n"); }
+  void status(std::string_view text);
+  // `message` starts with its code, as in "ERR ...". Control bytes in it become spaces.
+  void error(std::string_view message);
+  void error(const Error& error);
+  void integer(int64_t value) { number_line(':', value); }
+  void count(uint64_t value) { integer(static_cast<int64_t>(value)); }
+  void real(double value);
+  void bulk(std::string_view bytes);
+  // Text for people, such as INFO's.
+  void verbatim(std::string_view text);
+  void null() { raw(resp3_ ? std::string_view("_\r\n") : "$-1\r\n"); }
+  void null_array() { raw(resp3_ ? std::string_view("_\r\n") : "*-1\r\n"); }
+
+  void boolean(bool value) { booleans(std::span<const bool>(&value, 1)); }
+  // One reply for each value, which is 0 or 1.
+  template <class T>
+  void booleans(std::span<const T> values) {
+    constexpr size_t kBytes = 4;
+    const char* forms = resp3_ ? "#f\r\n#t\r\n" : ":0\r\n:1\r\n";
+    char* at = out_.reserve(values.size() * kBytes);
+    for (const T value : values) {
+      std::memcpy(at, forms + (static_cast<size_t>(value) * kBytes), kBytes);
+      at += kBytes;
+    }
+    out_.commit(values.size() * kBytes);
+  }
+
+  // Headers. The caller then writes that many elements; for a map, that many pairs.
+  void array(size_t size) { number_line('*', static_cast<int64_t>(size)); }
+  void set(size_t size) { number_line(resp3_ ? '~' : '*', static_cast<int64_t>(size)); }
+  void map(size_t pairs) {
+    resp3_ ? number_line('%', static_cast<int64_t>(pairs)) : array(2 * pairs);
+  }
+
+  // To take back a reply that could not be finished.
+  size_t position() const { return out_.size(); }
+  void rewind(size_t position) { out_.truncate(position); }
+
+  // Throws ReplyTooLarge unless `bytes` more are within the limits.
+  void require_room(size_t bytes) const;
+
+ private:
+  void raw(std::string_view bytes) {
+    std::memcpy(out_.reserve(bytes.size()), bytes.data(), bytes.size());
+    out_.commit(bytes.size());
+  }
+  void number_line(char marker, int64_t number);
+  void text_line(char marker, std::string_view text);
+  void sized(char marker, std::string_view prefix, std::string_view bytes);
+
+  ByteBuffer& out_;
+  const std::atomic<uint64_t>& max_buffered_bytes_;
+  bool resp3_ = false;
+};
+
+}  // namespace winnow::resp

@@ -1,0 +1,66 @@
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <exception>
+
+#include "base/numbers.h"
+#include "server/instances.h"
+#include "server/options.h"
+#include "server/server.h"
+#include "types/catalog.h"
+#include "winnow/simd.h"
+
+namespace winnow {
+namespace {
+
+void raise_descriptor_limit(uint64_t max_clients) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max < max_clients) {
+    spdlog::warn("maxclients is {}, but the process may open only {} files", max_clients,
+                 limit.rlim_max);
+  }
+}
+
+Result<int> run(int argc, const char* const* argv) {
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
+  // A closed log pipe must not end the server.
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  static Settings settings;
+  const auto exit_code = read_options(argc, argv, settings);
+  if (!exit_code) return exit_code.error();
+  if (const std::optional<int> code = *exit_code) return *code;
+
+  const uint64_t max_memory = settings.max_memory_bytes;
+  spdlog::info("Winnow {}, SIMD target {}, threads {}, maxmemory {}", winnow_version(),
+               simd_target(), settings.threads,
+               max_memory == 0 ? "unlimited" : format_byte_size(max_memory));
+  raise_descriptor_limit(settings.max_clients);
+  // Never destroyed: freeing every key would only delay the exit.
+  static auto* const state = new ServerState(settings, full_catalog());
+  Status outcome = create_declared_instances(*state);
+  if (outcome) outcome = run_server(*state);
+  if (!outcome) return outcome.error();
+  spdlog::info("Stopped");
+  return 0;
+}
+
+}  // namespace
+}  // namespace winnow
+
+int main(int argc, char** argv) {
+  std::string complaint;
+  try {
+    const auto exit_code = winnow::run(argc, argv);
+    if (exit_code) return *exit_code;
+    complaint = exit_code.error().message;
+  } catch (const std::exception& error) {
+    complaint = error.what();
+  }
+  std::ignore = std::fprintf(stderr, "winnow-server: %s\n", complaint.c_str());
+  return 1;
+}

@@ -1,0 +1,160 @@
+#include "server/server.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <boost/asio/signal_set.hpp>
+#include <chrono>
+#include <csignal>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "net/connection.h"
+#include "net/event_loop.h"
+#include "net/http.h"
+#include "net/listener.h"
+
+namespace winnow {
+namespace {
+
+namespace asio = net::asio;
+using boost::system::error_code;
+using net::EventLoop;
+using net::Listener;
+using net::Socket;
+using Addresses = std::vector<asio::ip::address>;
+using Listeners = std::vector<std::unique_ptr<Listener>>;
+
+constexpr std::chrono::milliseconds kSweepInterval{100};
+constexpr size_t kMaxKeysPerSweep = 4096;
+constexpr size_t kMaxHttpConnections = 64;
+// Some of these may only be waiting for a key that a long request holds.
+constexpr size_t kBackgroundThreads = 4;
+
+bool reaches_beyond_loopback(const Addresses& addresses) {
+  return !std::ranges::all_of(addresses, &asio::ip::address::is_loopback);
+}
+
+class Server {
+ public:
+  explicit Server(ServerState& state) : state_(state), settings_(state.settings) {
+    for (uint64_t i = 0; i < settings_.threads; ++i) loops_.emplace_back("winnow-loop");
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  // A long request holds its connection and reports back to its loop, so the loops must be still
+  // but alive while the last ones end.
+  ~Server() {
+    for (EventLoop& loop : loops_) loop.stop();
+    metrics_loop_.stop();
+    background_.finish();
+    state_.request_shutdown = [] {};
+  }
+
+  Status listen() {
+    if (settings_.port == 0 && settings_.unixsocket.empty()) {
+      return Error{"port is 0 and there is no unixsocket, so no client could connect"};
+    }
+    const auto exposed = listen_on_tcp(settings_.bind, settings_.port, settings_.requirepass,
+                                       "requirepass", resp_listeners_);
+    if (!exposed) return exposed.error();
+    settings_.is_exposed = *exposed;
+    if (!settings_.unixsocket.empty()) {
+      auto listener = Listener::on_unix(control_, settings_.unixsocket,
+                                        static_cast<uint32_t>(settings_.unixsocket_permissions));
+      if (!listener) return listener.error();
+      resp_listeners_.push_back(std::move(*listener));
+    }
+    const auto metrics = listen_on_tcp(settings_.metrics_bind, settings_.metrics_port,
+                                       settings_.metrics_token, "metrics-token", http_listeners_);
+    return metrics ? Status{} : Error{"metrics: " + metrics.error().message};
+  }
+
+  void run() {
+    state_.request_shutdown = [this] { control_.stop(); };
+    signals_.async_wait([this](error_code, int signal) {
+      spdlog::info("Received {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+      control_.stop();
+    });
+    for (const auto& listener : http_listeners_) {
+      listener->start([this](Socket socket) { accept_scraper(std::move(socket)); });
+      spdlog::info("Metrics at http://{}/metrics", listener->name());
+    }
+    for (const auto& listener : resp_listeners_) {
+      listener->start([this](Socket socket) { accept_client(std::move(socket)); });
+      spdlog::info("Listening on {}", listener->name());
+    }
+    sweep();
+    spdlog::info("Ready to accept connections");
+    control_.run();
+  }
+
+ private:
+  // Gives whether it listens beyond loopback.
+  Result<bool> listen_on_tcp(const std::string& hosts, uint64_t port, const Password& secret,
+                             std::string_view secret_name, Listeners& listeners) {
+    if (port == 0) return false;
+    const auto addresses = net::resolve_hosts(hosts);
+    if (!addresses) return addresses.error();
+    const bool is_exposed = reaches_beyond_loopback(*addresses);
+    if (is_exposed && !secret.is_set()) {
+      return Error{fmt::format("'{0}' is not loopback, so set --{1} or --{1}-file",
+                               printable(hosts), secret_name)};
+    }
+    for (const auto& address : *addresses) {
+      auto listener = Listener::on_tcp(control_, address, static_cast<uint16_t>(port));
+      if (!listener) return listener.error();
+      listeners.push_back(std::move(*listener));
+    }
+    return is_exposed;
+  }
+
+  void accept_client(Socket accepted) {
+    EventLoop& loop = *std::ranges::min_element(loops_, {}, &EventLoop::connection_count);
+    loop.adopt(std::move(accepted), [this](Socket socket, EventLoop::Membership membership) {
+      net::serve_resp(std::move(socket), state_, background_, std::move(membership));
+    });
+  }
+
+  void accept_scraper(Socket accepted) {
+    if (metrics_loop_.connection_count() >= kMaxHttpConnections) return;
+    metrics_loop_.adopt(std::move(accepted),
+                        [this](Socket socket, EventLoop::Membership membership) {
+                          net::serve_http(std::move(socket), state_, std::move(membership));
+                        });
+  }
+
+  void sweep() {
+    const bool is_behind = state_.keyspace.remove_expired(unix_millis(), kMaxKeysPerSweep);
+    sweep_timer_.expires_after(is_behind ? std::chrono::milliseconds(1) : kSweepInterval);
+    sweep_timer_.async_wait([this](error_code cancelled) {
+      if (!cancelled) sweep();
+    });
+  }
+
+  ServerState& state_;
+  Settings& settings_;
+  asio::io_context control_;
+  asio::signal_set signals_{control_, SIGINT, SIGTERM};
+  asio::steady_timer sweep_timer_{control_};
+  Listeners resp_listeners_;
+  Listeners http_listeners_;
+  std::deque<EventLoop> loops_;
+  EventLoop metrics_loop_{"winnow-metrics"};
+  Background background_{kBackgroundThreads};
+};
+
+}  // namespace
+
+Status run_server(ServerState& state) {
+  Server server(state);
+  if (const Status listening = server.listen(); !listening) return listening.error();
+  server.run();
+  return {};
+}
+
+}  // namespace winnow

@@ -1,0 +1,215 @@
+#include "settings/setting_table.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <type_traits>
+#include <vector>
+
+#include "base/numbers.h"
+#include "winnow/bloom_sizing.h"
+
+namespace winnow {
+namespace {
+
+using Change = Setting::Change;
+using Parsed = Result<Change>;
+
+constexpr int64_t kNoMax = INT64_MAX;
+constexpr auto kKiB = static_cast<int64_t>(Settings::kKiB);
+constexpr auto kGiB = static_cast<int64_t>(Settings::kGiB);
+
+template <class Field, class T>
+Change assign(Field Settings::* field, T value) {
+  return [field, value](Settings& settings) { settings.*field = value; };
+}
+
+template <class Field>
+Setting ranged(Setting setting, Field Settings::* field, int64_t min, int64_t max,
+               Result<int64_t> (*read)(std::string_view)) {
+  setting.changes_at_run_time = !std::is_arithmetic_v<Field>;
+  setting.parse = [=](std::string_view text, const Settings&) -> Parsed {
+    const auto value = read(text);
+    if (!value) return value.error();
+    if (*value < min || *value > max) {
+      return Error{fmt::format("argument must be between {} and {} inclusive", min, max)};
+    }
+    return assign(field, static_cast<decltype(+std::declval<Field&>())>(*value));
+  };
+  setting.show = [field](const Settings& settings) { return fmt::to_string(+(settings.*field)); };
+  return setting;
+}
+
+Setting named(std::string_view name, std::string_view value_name, std::string_view help,
+              bool changes_at_run_time = false) {
+  return {name, value_name, help, changes_at_run_time, {}, {}};
+}
+
+template <class Field>
+Setting number(std::string_view name, Field Settings::* field, int64_t min, int64_t max,
+               std::string_view help) {
+  return ranged(named(name, "N", help), field, min, max, [](std::string_view text) {
+    const auto value = parse_integer(text);
+    return value ? Result<int64_t>(*value) : Error{"argument couldn't be parsed into an integer"};
+  });
+}
+
+Setting size(std::string_view name, Settings::Number Settings::* field, int64_t min, int64_t max,
+             std::string_view help) {
+  return ranged(named(name, "SIZE", help), field, min, max, [](std::string_view text) {
+    const auto value = parse_byte_size(text);
+    return value ? Result<int64_t>(static_cast<int64_t>(*value))
+                 : Error{"argument must be a memory value"};
+  });
+}
+
+Setting text(std::string_view name, std::string_view value_name, std::string Settings::* field,
+             std::string_view help) {
+  Setting setting = named(name, value_name, help);
+  setting.parse = [field](std::string_view value, const Settings&) -> Parsed {
+    return assign(field, std::string(value));
+  };
+  setting.show = [field](const Settings& settings) { return settings.*field; };
+  return setting;
+}
+
+Setting password(std::string_view name, Password Settings::* field, bool changes_at_run_time,
+                 std::string_view help) {
+  Setting setting = named(name, "SECRET", help, changes_at_run_time);
+  setting.parse = [field](std::string_view value, const Settings& now) -> Parsed {
+    if (value.empty() && now.is_exposed) {
+      return Error{"a server that listens beyond loopback must keep a password"};
+    }
+    return Change([field, text = std::string(value)](Settings& s) { (s.*field).set(text); });
+  };
+  setting.show = [field](const Settings& settings) { return (settings.*field).get(); };
+  return setting;
+}
+
+Setting socket_permissions() {
+  Setting setting = named("unixsocketperm", "OCTAL", "Permissions of the Unix socket");
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    uint64_t mode = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), mode, 8);
+    if (error != std::errc{} || end != value.data() + value.size() || mode > 0777) {
+      return Error{"argument must be an octal mode such as 770"};
+    }
+    return assign(&Settings::unixsocket_permissions, mode);
+  };
+  setting.show = [](const Settings& s) { return fmt::format("{:o}", s.unixsocket_permissions); };
+  return setting;
+}
+
+Setting log_level() {
+  struct Level {
+    std::string_view name;
+    spdlog::level::level_enum level;
+  };
+  static constexpr std::array<Level, 5> kLevels = {{{"debug", spdlog::level::trace},
+                                                    {"verbose", spdlog::level::debug},
+                                                    {"notice", spdlog::level::info},
+                                                    {"warning", spdlog::level::warn},
+                                                    {"nothing", spdlog::level::off}}};
+  Setting setting = named("loglevel", "LEVEL", "debug, verbose, notice, warning or nothing", true);
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    const auto* found = std::ranges::find(kLevels, to_lower(value), &Level::name);
+    if (found == kLevels.end()) {
+      return Error{
+          "argument(s) must be one of the following: debug, verbose, notice, warning, nothing"};
+    }
+    return Change([found](Settings&) { spdlog::set_level(found->level); });
+  };
+  setting.show = [](const Settings&) {
+    return std::string(
+        std::ranges::lower_bound(kLevels, spdlog::get_level(), {}, &Level::level)->name);
+  };
+  return setting;
+}
+
+Setting bloom_error_rate() {
+  Setting setting = named("bf-error-rate", "P", "Error rate of a filter that an add creates", true);
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    const auto error = parse_double(value);
+    if (!error || *error < BloomParams::kMinError || *error >= 1) {
+      return Error{"argument must be an error rate from 1e-20 to below 1"};
+    }
+    return assign(&Settings::bloom_error, std::min(*error, BloomParams::kMaxError));
+  };
+  setting.show = [](const Settings& s) { return fmt::to_string(s.bloom_error.load()); };
+  return setting;
+}
+
+std::vector<Setting> make_table() {
+  using S = Settings;
+  return {
+      text("bind", "ADDRESSES", &S::bind,
+           "Addresses to listen on, apart by spaces. Beyond loopback it needs a password"),
+      number("port", &S::port, 0, 65535, "TCP port; 0 turns TCP off"),
+      text("unixsocket", "PATH", &S::unixsocket, "Also listen on this Unix socket"),
+      socket_permissions(),
+      text("metrics-bind", "ADDRESSES", &S::metrics_bind,
+           "Addresses of /metrics. Beyond loopback it needs a token"),
+      number("metrics-port", &S::metrics_port, 0, 65535, "Port of /metrics; 0 turns it off"),
+      number("threads", &S::threads, 1, 1024, "Threads that serve clients"),
+      log_level(),
+      password("requirepass", &S::requirepass, true, "Password that clients must give"),
+      text("requirepass-file", "FILE", &S::requirepass_file, "File that holds that password"),
+      password("metrics-token", &S::metrics_token, false, "Bearer token that /metrics asks for"),
+      text("metrics-token-file", "FILE", &S::metrics_token_file, "File that holds that token"),
+      size("maxmemory", &S::max_memory_bytes, 0, kNoMax,
+           "Memory for keys and values; 0 is no limit"),
+      size("maxmemory-clients", &S::max_client_memory_bytes, 0, kNoMax,
+           "Memory for all clients' buffers together; 0 is no limit"),
+      number("maxclients", &S::max_clients, 1, kNoMax, "Connections at a time"),
+      number("max-arguments", &S::max_arguments, 16, INT32_MAX, "Arguments of one command"),
+      size("proto-max-bulk-len", &S::max_argument_bytes, kKiB, 2 * kGiB,
+           "Size of one argument, and of a string"),
+      number("unauthenticated-max-arguments", &S::unauthenticated_max_arguments, 7, INT32_MAX,
+             "Arguments of one command before AUTH"),
+      size("unauthenticated-max-bulk-len", &S::unauthenticated_max_argument_bytes, kKiB, 2 * kGiB,
+           "Size of one argument before AUTH"),
+      size("client-query-buffer-limit", &S::max_query_buffer_bytes, 1024 * kKiB, kNoMax,
+           "One client's input that has not run yet, and its open transaction"),
+      size("client-reply-buffer-limit", &S::max_reply_buffer_bytes, 1024 * kKiB, kNoMax,
+           "One client's unsent replies; a reply that would pass it becomes an error"),
+      size("client-reply-pause", &S::reply_pause_bytes, kKiB, kNoMax,
+           "Unsent replies at which a client's commands wait until it reads"),
+      number(
+          "client-stall-timeout", &S::stall_timeout_seconds, 1, INT32_MAX,
+          "Seconds until a client whose buffers are both full, and that reads nothing, is closed"),
+      number("slowlog-log-slower-than", &S::slowlog_threshold_micros, -1, kNoMax,
+             "Microseconds from which a command enters the slow log; -1 turns it off"),
+      number("slowlog-max-len", &S::slowlog_max_entries, 0, kNoMax, "Entries of the slow log"),
+      bloom_error_rate(),
+      number("bf-initial-size", &S::bloom_capacity, 1, S::kMaxBloomCapacity,
+             "Capacity of a filter that an add creates"),
+      number("bf-expansion-factor", &S::bloom_expansion, 0, BloomParams::kMaxExpansion,
+             "Growth of a filter that names none; 0 is NONSCALING"),
+  };
+}
+
+}  // namespace
+
+std::span<const Setting> setting_table() {
+  static const std::vector<Setting> kTable = make_table();
+  return kTable;
+}
+
+const Setting* find_setting(std::string_view name) {
+  for (const Setting& setting : setting_table()) {
+    if (equals_ignoring_case(setting.name, name)) return &setting;
+  }
+  return nullptr;
+}
+
+Status apply_setting(const Setting& setting, std::string_view text, Settings& settings) {
+  const auto change = setting.parse(text, settings);
+  if (!change) return change.error();
+  (*change)(settings);
+  return {};
+}
+
+}  // namespace winnow

@@ -1,0 +1,269 @@
+// Growth follows Almeida, Baquero, Preguica and Hutchison, "Scalable Bloom Filters", with layer
+// error rates that shrink polynomially and not geometrically (bloom_sizing.cpp).
+#include "winnow/bloom_filter.h"
+
+#include <algorithm>
+#include <cassert>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/allocation.h"
+#include "base/xxh3.h"
+#include "structures/bloom/kernels.h"
+#include "structures/bloom/probe.h"
+
+namespace winnow {
+
+// All of a filter but its first layer's bits and its count. Small filters with equal parameters
+// share one until they grow.
+struct BloomFilter::Layout {
+  BloomParams params;
+  BloomLayerShape first;
+  uint64_t capacity = first.capacity;
+  bool shared = false;
+  std::vector<BloomLayer> later = {};
+
+  static size_t own_bytes(size_t later_layers) {
+    return heap_size(sizeof(Layout)) + heap_size(later_layers * sizeof(BloomLayer));
+  }
+
+  // Null where sharing would save little, or too many kinds exist. The same arguments always get
+  // the same answer, so a size that was predicted from it holds.
+  static Layout* find_shared(const BloomParams& params, const BloomLayerShape& first) {
+    constexpr uint64_t kMaxSharedLayerBytes = 4096;
+    constexpr size_t kMaxSharedLayouts = 1024;
+    if (first.bytes() > kMaxSharedLayerBytes) return nullptr;
+
+    thread_local Layout* last = nullptr;
+    if (last != nullptr && last->params == params && last->first == first) return last;
+
+    using Kind = std::tuple<uint64_t, double, uint32_t, uint32_t, uint64_t>;
+    static std::mutex mutex;
+    // Never destroyed: a static filter may outlive it otherwise.
+    static auto& layouts = *new std::map<Kind, Layout>;
+    const Kind kind{params.capacity, params.error, params.expansion, params.shards, params.seed};
+    const std::scoped_lock lock(mutex);
+    auto found = layouts.find(kind);
+    if (found == layouts.end()) {
+      if (layouts.size() == kMaxSharedLayouts) return nullptr;
+      found = layouts.emplace(kind, Layout{.params = params, .first = first, .shared = true}).first;
+    }
+    return found->second.first == first ? last = &found->second : nullptr;
+  }
+};
+
+namespace {
+
+uint64_t* allocate_words(const BloomLayerShape& shape) {
+  return static_cast<uint64_t*>(allocate_zeroed(shape.bytes()));
+}
+
+}  // namespace
+
+Result<BloomFilter> BloomFilter::create(const BloomParams& params) {
+  if (const Status valid = validate(params); !valid) return valid.error();
+  return BloomFilter(params, plan_bloom_layer(params, 0, params.capacity));
+}
+
+BloomFilter::BloomFilter(const BloomParams& params, const BloomLayerShape& first)
+    : layout_(Layout::find_shared(params, first)) {
+  auto own = layout_ == nullptr ? std::make_unique<Layout>(Layout{params, first}) : nullptr;
+  first_words_ = allocate_words(first);
+  if (own) layout_ = own.release();
+}
+
+BloomFilter::BloomFilter(BloomFilter&& other) noexcept { *this = std::move(other); }
+
+BloomFilter& BloomFilter::operator=(BloomFilter&& other) noexcept {
+  std::swap(layout_, other.layout_);
+  std::swap(first_words_, other.first_words_);
+  items_ = other.items_.exchange(items_);
+  return *this;
+}
+
+BloomFilter::~BloomFilter() {
+  if (layout_ == nullptr) return;
+  for (size_t i = 0; i < layer_count(); ++i) free_zeroed(layer(i).words, layer(i).shape.bytes());
+  if (!layout_->shared) delete layout_;
+}
+
+const BloomParams& BloomFilter::params() const { return layout_->params; }
+
+uint64_t BloomFilter::capacity() const { return layout_->capacity; }
+
+size_t BloomFilter::layer_count() const { return 1 + layout_->later.size(); }
+
+BloomLayer BloomFilter::layer(size_t index) const {
+  return index == 0 ? BloomLayer{layout_->first, first_words_} : layout_->later[index - 1];
+}
+
+double BloomFilter::estimated_error() const {
+  double error = 0;
+  uint64_t rest = items();
+  for (size_t i = 0; i < layer_count(); ++i) {
+    const BloomLayerShape shape = layer(i).shape;
+    const uint64_t held = std::min(rest, shape.capacity);
+    error += (1 - error) * bloom_layer_error(shape, held);
+    rest -= held;
+  }
+  return error;
+}
+
+size_t BloomFilter::memory_bytes() const {
+  size_t bytes = layout_->shared ? 0 : Layout::own_bytes(layout_->later.size());
+  for (size_t i = 0; i < layer_count(); ++i) bytes += zeroed_size(layer(i).shape.bytes());
+  return bytes;
+}
+
+size_t BloomFilter::bytes_to_create(const BloomParams& params, const BloomLayerShape& first) {
+  const bool shared = Layout::find_shared(params, first) != nullptr;
+  return zeroed_size(first.bytes()) + (shared ? 0 : Layout::own_bytes(0));
+}
+
+size_t BloomFilter::bytes_to_grow(const BloomLayerShape& shape) const {
+  const size_t later = layout_->later.size();
+  const size_t layout_now = layout_->shared ? 0 : Layout::own_bytes(later);
+  return zeroed_size(shape.bytes()) + Layout::own_bytes(later + 1) - layout_now;
+}
+
+Result<BloomLayerShape> BloomFilter::next_layer() const {
+  if (params().expansion == 0) return Error{"non scaling filter is full"};
+  // With expansion 1, equal layers would make every query linear in the filter's size.
+  const uint64_t items =
+      std::max(newest_layer().shape.capacity * params().expansion, capacity() / 16);
+  if (layer_count() == kMaxLayers || items > BloomParams::kMaxCapacity) {
+    return Error{"filter is at its largest size"};
+  }
+  return plan_bloom_layer(params(), layer_count(), items);
+}
+
+void BloomFilter::grow(const BloomLayerShape& shape) {
+  auto grown = std::make_unique<Layout>(Layout{params(), layout_->first});
+  grown->capacity = capacity() + shape.capacity;
+  grown->later.reserve(layer_count());
+  grown->later = layout_->later;
+  grown->later.push_back({shape, allocate_words(shape)});
+  if (!layout_->shared) delete layout_;
+  layout_ = grown.release();
+}
+
+// Hashing an item takes about as long as the memory system needs for a line, so the two overlap.
+__attribute__((flatten)) void BloomFilter::hash_batch(Items items, BloomBatch& batch,
+                                                      uint32_t lines_to_prefetch) const {
+  const BloomLayer newest = newest_layer();
+  const uint64_t seed = params().seed;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Hash128 hash = xxh3_128(items[i], seed);
+    batch.hashes[i] = hash;
+    batch.open[i] = static_cast<uint16_t>(i);
+    __builtin_prefetch(bloom::first_probe(newest, hash).block);
+    for (uint32_t line = 1; line < lines_to_prefetch; ++line) {
+      __builtin_prefetch(bloom::later_probe(newest, hash, line).block);
+    }
+  }
+  batch.open_count = items.size();
+}
+
+void BloomFilter::prefetch(std::string_view item) const {
+  const Hash128 hash = xxh3_128(item, params().seed);
+  const BloomLayer newest = newest_layer();
+  for (uint32_t line = 0; line < newest.shape.lines; ++line) {
+    __builtin_prefetch(bloom::probe(newest, hash, line).block);
+  }
+}
+
+bool BloomFilter::contains(std::string_view item) const {
+  bool found = false;
+  contains({&item, 1}, {&found, 1});
+  return found;
+}
+
+size_t BloomFilter::contains(Items items, std::span<bool> found) const {
+  assert(found.size() == items.size());
+  std::ranges::fill(found, true);
+  size_t absent = 0;
+  BloomBatch batch;
+  for (size_t start = 0; start < items.size(); start += BloomBatch::kMaxItems) {
+    hash_batch(batch_at(items, start), batch, 1);
+    // Newest first: it holds the most items.
+    for (size_t i = layer_count(); i-- > 0 && batch.open_count != 0;) {
+      bloom::drop_present(layer(i), batch, i + 1 == layer_count());
+    }
+    for (size_t n = 0; n < batch.open_count; ++n) found[start + batch.open[n]] = false;
+    absent += batch.open_count;
+  }
+  return items.size() - absent;
+}
+
+AddOutcome BloomFilter::add(std::string_view item) {
+  AddOutcome outcome{};
+  add({&item, 1}, {&outcome, 1});
+  return outcome;
+}
+
+void BloomFilter::add(Items items, std::span<AddOutcome> outcomes) {
+  // The outcomes say all that there is to say: only a filter that cannot grow refuses.
+  std::ignore = add(items, outcomes, [this](const BloomLayerShape& shape) {
+    grow(shape);
+    return Status{};
+  });
+}
+
+Status BloomFilter::add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room) {
+  assert(outcomes.size() == items.size());
+  Status room;
+  for (size_t start = 0; start < items.size();) {
+    const Items batch = batch_at(items, start);
+    const size_t settled = add_without_growing(batch, batch_at(outcomes, start));
+    if (settled < batch.size() && room) {
+      const auto shape = next_layer();
+      room = shape ? make_room(*shape) : shape.error();
+    }
+    start += room ? settled : batch.size();
+  }
+  return room;
+}
+
+// Takes one batch, and gives the index of its first kNoRoom, or its size.
+size_t BloomFilter::add_without_growing(Items items, std::span<AddOutcome> outcomes) {
+  BloomBatch batch;
+  prepare_add(items, batch, outcomes);
+  std::span<const uint16_t> rest(batch.open.data(), batch.open_count);
+  uint64_t count = items_.load(std::memory_order_relaxed);
+  while (!rest.empty() && count < capacity()) {
+    const size_t fitting = std::min<uint64_t>(rest.size(), capacity() - count);
+    count += insert(batch, rest.first(fitting), outcomes);
+    rest = rest.subspan(fitting);
+  }
+  items_.store(count, std::memory_order_relaxed);
+  if (rest.empty()) return items.size();
+
+  // The filter is full, but what it already holds needs no room.
+  std::shift_left(batch.open.begin(), batch.open.begin() + batch.open_count,
+                  rest.data() - batch.open.data());
+  batch.open_count = rest.size();
+  bloom::drop_present(newest_layer(), batch, true);
+  for (size_t n = 0; n < batch.open_count; ++n) outcomes[batch.open[n]] = AddOutcome::kNoRoom;
+  return batch.open_count == 0 ? items.size() : batch.open[0];
+}
+
+void BloomFilter::prepare_add(Items items, BloomBatch& batch,
+                              std::span<AddOutcome> outcomes) const {
+  assert(items.size() <= BloomBatch::kMaxItems);
+  hash_batch(items, batch, newest_layer().shape.lines);
+  std::ranges::fill(outcomes, AddOutcome::kPresent);
+  for (size_t i = layer_count() - 1; i-- > 0 && batch.open_count != 0;) {
+    bloom::drop_present(layer(i), batch, false);
+  }
+}
+
+size_t BloomFilter::insert(const BloomBatch& batch, std::span<const uint16_t> indices,
+                           std::span<AddOutcome> outcomes) {
+  return bloom::set_bits(newest_layer(), batch, indices, outcomes.data());
+}
+
+}  // namespace winnow

@@ -1,0 +1,180 @@
+// The stored form of a Bloom filter; proto/chunks.md is its contract.
+//
+// A cursor is 1 plus a count of blocks, through all layers. Each piece names its layer's shape and
+// the last one gives the item count, so a filter that takes adds and grows between pieces is still
+// saved with all that it held at the start.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <string>
+
+#include "base/xxh3.h"
+#include "types/bloom/bloom_value.h"
+#include "types/filter/shard_locks.h"
+
+namespace winnow {
+namespace {
+
+constexpr uint8_t kHashXxh3 = 1;
+constexpr uint8_t kLayoutBlocked = 1;
+constexpr uint64_t kBlockBytes = BloomLayerShape::kBlockBytes;
+
+void put_params(ByteWriter& out, const BloomParams& params) {
+  out.put(params.seed);
+  out.put(params.capacity);
+  out.put(params.error);
+  out.put(params.expansion);
+  out.put(params.shards);
+}
+
+BloomParams get_params(ByteReader& in) {
+  BloomParams params;
+  params.seed = in.get<uint64_t>();
+  params.capacity = in.get<uint64_t>();
+  params.error = in.get<double>();
+  params.expansion = in.get<uint32_t>();
+  params.shards = in.get<uint32_t>();
+  return params;
+}
+
+void put_shape(ByteWriter& out, const BloomLayerShape& shape) {
+  out.put(shape.capacity);
+  out.put(shape.blocks_per_shard);
+  out.put(shape.shards);
+  out.put(shape.lines);
+  out.put(shape.bits_per_line);
+}
+
+BloomLayerShape get_shape(ByteReader& in) {
+  return {.capacity = in.get<uint64_t>(),
+          .blocks_per_shard = in.get<uint64_t>(),
+          .shards = in.get<uint32_t>(),
+          .lines = in.get<uint8_t>(),
+          .bits_per_line = in.get<uint8_t>()};
+}
+
+struct Place {
+  size_t layer;
+  uint64_t block;
+};
+
+// Past the last layer, it gives the layer count and how far past.
+Place locate(const BloomFilter& filter, Value::Cursor cursor) {
+  Place place{0, cursor - Value::kFirstPiece};
+  while (place.layer < filter.layer_count() &&
+         place.block >= filter.layer(place.layer).shape.blocks()) {
+    place.block -= filter.layer(place.layer++).shape.blocks();
+  }
+  return place;
+}
+
+char* block_bytes(const BloomLayer& layer, uint64_t block) {
+  return reinterpret_cast<char*>(layer.words) + (block * kBlockBytes);
+}
+
+Error bad_data() { return {"received bad data"}; }
+
+}  // namespace
+
+// Tells a filter's pieces from those of another, such as one re-created under the same name.
+uint64_t BloomValue::identity() const {
+  std::string bytes;
+  ByteWriter out(bytes);
+  put_params(out, filter_.params());
+  out.put(created_at());
+  return xxh3_64(bytes);
+}
+
+void BloomValue::save_header(ByteWriter& out) const {
+  out.put(kHashXxh3);
+  out.put(kLayoutBlocked);
+  put_params(out, filter_.params());
+  out.put(created_at());
+  out.put(static_cast<uint8_t>(state()));
+  put_shape(out, filter_.layer(0).shape);
+}
+
+Result<OwnedValue> BloomValue::load_header(ByteReader& in, MemoryBudget& budget) {
+  const auto hash = in.get<uint8_t>();
+  const auto layout = in.get<uint8_t>();
+  const BloomParams params = get_params(in);
+  const auto created_at = in.get<UnixMillis>();
+  const auto state = in.get<uint8_t>();
+  const BloomLayerShape first = get_shape(in);
+  if (!in.ok() || !in.rest().empty()) return bad_data();
+  if (hash != kHashXxh3) return Error{fmt::format("unknown hash algorithm {}", hash)};
+  if (layout != kLayoutBlocked) return Error{fmt::format("unknown Bloom layout {}", layout)};
+  if (state > static_cast<uint8_t>(FilterState::kDegraded)) {
+    return Error{fmt::format("unknown filter state {}", state)};
+  }
+  for (const Status& valid : {validate(params), validate(first)}) {
+    if (!valid) return valid.error();
+  }
+  if (first.capacity != params.capacity) return bad_data();
+  return allocate(params, first, {created_at, static_cast<FilterState>(state), kFirstPiece},
+                  budget);
+}
+
+Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) const {
+  const Place place = locate(filter_, cursor);
+  if (place.layer == filter_.layer_count()) return Error{"the iterator is past the filter's end"};
+  const BloomLayer layer = filter_.layer(place.layer);
+  const uint64_t end = std::min(layer.shape.blocks(), place.block + (kMaxPieceBytes / kBlockBytes));
+  const bool is_last = end == layer.shape.blocks() && place.layer + 1 == filter_.layer_count();
+
+  out.put(identity());
+  out.put(cursor);
+  put_shape(out, layer.shape);
+  out.put(end - place.block);
+  const uint64_t per_shard = layer.shape.blocks_per_shard;
+  for (uint64_t block = place.block; block < end;) {
+    const uint64_t shard = block / per_shard;
+    const uint64_t count = std::min(end, (shard + 1) * per_shard) - block;
+    const std::scoped_lock lock(ShardLocks(this)[static_cast<uint32_t>(shard)]);
+    out.put_bytes({block_bytes(layer, block), count * kBlockBytes});
+    block += count;
+  }
+  if (!is_last) return cursor + (end - place.block);
+  // A filter that is itself loading has counted nothing yet.
+  out.put(std::max(filter_.items(), filter_.capacity() - layer.shape.capacity));
+  return kNoMorePieces;
+}
+
+Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
+  if (!is_loading()) return Error{"the filter is whole and takes no more chunks"};
+  const auto owner = in.get<uint64_t>();
+  const auto cursor = in.get<Cursor>();
+  const BloomLayerShape shape = get_shape(in);
+  const auto blocks = in.get<uint64_t>();
+  if (blocks == 0 || blocks > kMaxPieceBytes / kBlockBytes) return bad_data();
+  const std::string_view bytes = in.get_bytes(blocks * kBlockBytes);
+  const bool is_last = !in.rest().empty();
+  const uint64_t items = is_last ? in.get<uint64_t>() : 0;
+  if (!in.ok() || !in.rest().empty() || !validate(shape)) return bad_data();
+  if (owner != identity()) return Error{"the chunk belongs to another filter"};
+  if (cursor != awaited_piece_)
+    return Error{"chunks must be loaded once each, in the order of the dump"};
+
+  const Place place = locate(filter_, cursor);
+  const bool starts_layer = place.layer == filter_.layer_count();
+  const bool fits_filter =
+      starts_layer ? filter_.params().expansion != 0 && place.layer < BloomFilter::kMaxLayers
+                   : shape == filter_.newest_layer().shape;
+  if (!fits_filter || blocks > shape.blocks() - place.block) return bad_data();
+  if (is_last) {
+    const uint64_t capacity = filter_.capacity() + (starts_layer ? shape.capacity : 0);
+    const bool counts_fit = items <= capacity && items >= capacity - shape.capacity;
+    if (!counts_fit || place.block + blocks != shape.blocks()) return bad_data();
+  }
+  if (starts_layer) {
+    if (const Status grown = grow(shape, budget); !grown) return grown.error();
+  }
+  std::memcpy(block_bytes(filter_.newest_layer(), place.block), bytes.data(), bytes.size());
+  filter_.count_added(items);
+  awaited_piece_ = is_last ? kNoMorePieces : cursor + blocks;
+  return {};
+}
+
+}  // namespace winnow

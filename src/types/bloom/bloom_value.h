@@ -1,0 +1,67 @@
+// A Bloom filter as a key's value: its locks, its memory charge and its stored form.
+//
+// Under the key's shared lock, queries take no further lock, and adds to a sharded filter lock one
+// shard at a time. What needs the whole filter (growth, and the last adds before it is full) runs
+// under the exclusive lock. So the count is exact, and shards need no capacity of their own.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "types/filter/filter_value.h"
+#include "winnow/bloom_filter.h"
+
+namespace winnow {
+
+class BloomValue final : public FilterValue {
+ public:
+  static const ValueType kType;
+
+  // `params` are valid.
+  static Result<OwnedValue> create(const BloomParams& params, UnixMillis now, MemoryBudget& budget);
+
+  const BloomFilter& filter() const { return filter_; }
+
+  // Under the shared lock.
+  void query(BloomFilter::Items items, std::span<bool> found) const;
+  // Under the shared lock. False, with nothing done, if these adds need the exclusive one.
+  [[nodiscard]] bool try_add_in_parallel(BloomFilter::Items items, std::span<AddOutcome> outcomes);
+  // Under the exclusive lock. An error says why the items marked kNoRoom were refused.
+  Status add(BloomFilter::Items items, std::span<AddOutcome> outcomes, MemoryBudget& budget);
+
+  const ValueType& type() const override { return kType; }
+  size_t memory_bytes() const override;
+  void add_stats(Stats& stats) const override;
+  void prefetch(BloomFilter::Items items) const override;
+
+  // bloom_format.cpp
+  void save_header(ByteWriter& out) const override;
+  Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const override;
+  Status load_piece(ByteReader& in, MemoryBudget& budget) override;
+  bool is_loading() const override { return awaited_piece_ != kNoMorePieces; }
+
+ private:
+  struct Origin {
+    UnixMillis created_at;
+    FilterState state;
+    Cursor awaited_piece;
+  };
+
+  BloomValue(const BloomParams& params, const BloomLayerShape& first, const Origin& origin)
+      : FilterValue(origin.created_at, origin.state),
+        filter_(params, first),
+        awaited_piece_(origin.awaited_piece) {}
+
+  static Result<OwnedValue> allocate(const BloomParams& params, const BloomLayerShape& first,
+                                     const Origin& origin, MemoryBudget& budget);
+  static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget);
+  Status grow(const BloomLayerShape& shape, MemoryBudget& budget);
+  size_t add_batch_by_shard(BloomFilter::Items items, std::span<AddOutcome> outcomes,
+                            uint32_t shards);
+  uint64_t identity() const;
+
+  BloomFilter filter_;
+  Cursor awaited_piece_;
+};
+
+}  // namespace winnow

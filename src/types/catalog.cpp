@@ -1,0 +1,22 @@
+#include "types/catalog.h"
+
+#include "command/builtin/builtin_commands.h"
+#include "types/bloom/bloom_commands.h"
+#include "types/bloom/bloom_value.h"
+#include "types/string/string_commands.h"
+
+namespace winnow {
+
+Catalog full_catalog() {
+  Catalog catalog{.types = {}, .command_groups = builtin_commands()};
+  const auto add = [&](const ValueType& type, CommandGroup commands) {
+    catalog.types.push_back(&type);
+    catalog.command_groups.push_back(commands);
+  };
+  // Strings are the keyspace's plain bytes, and need no ValueType.
+  catalog.command_groups.push_back(string_commands());
+  add(BloomValue::kType, bloom_commands());
+  return catalog;
+}
+
+}  // namespace winnow

@@ -1,0 +1,31 @@
+#include "types/filter/filter_value.h"
+
+namespace winnow {
+
+void FilterValue::add_filter_stats(const Figures& figures, Stats& stats) const {
+  const uint64_t filtered = filtered_.load(std::memory_order_relaxed);
+  const uint64_t fallbacks = fallbacks_.load(std::memory_order_relaxed);
+  const bool is_degraded = state() == FilterState::kDegraded;
+  stats.insert(
+      stats.end(),
+      {{"state", is_degraded ? "degraded" : "open"},
+       {"capacity", figures.capacity},
+       {"items", figures.items},
+       {"fill_ratio", static_cast<double>(figures.items) / static_cast<double>(figures.capacity)},
+       {"target_error", figures.target_error},
+       {"estimated_error", is_degraded ? 1.0 : figures.estimated_error},
+       {"shards", figures.shards},
+       {"hash", "xxh3-128"},
+       {"seed", figures.seed},
+       {"created_at", static_cast<uint64_t>(created_at())},
+       {"queries", filtered + fallbacks},
+       {"filtered", filtered},
+       {"fallbacks", fallbacks},
+       // No command rebuilds a filter or reports its false positives, so these keep their start.
+       {"version", uint64_t{1}},
+       {"watermark", uint64_t{0}},
+       {"false_positives", uint64_t{0}},
+       {"measured_error", 0.0}});
+}
+
+}  // namespace winnow
