@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(winnow VERSION 0.1.0 LANGUAGES CXX)
 
-option(WINNOW_TESTS "Define the test targets" ${PROJECT_IS_TOP_LEVEL})
+option(WINNOW_TESTS "Define the test targets" OFF)
 set(WINNOW_SANITIZE "" CACHE STRING "Value of -fsanitize=, or empty")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(winnow-tests ${sources})
+target_include_directories(winnow-tests PRIVATE .)
+# The code under test keeps its own flags. Optimising the tests' macros only slows the build.
+target_compile_options(winnow-tests PRIVATE -O1)
+target_link_libraries(winnow-tests PRIVATE winnow_bench winnow_metrics GTest::gmock GTest::gtest
+                                           rapidcheck)

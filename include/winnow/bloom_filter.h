@@ -7,8 +7,6 @@
 // itself, except as "Parallel adds" describes.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -29,21 +27,7 @@ struct BloomLayer {
   uint64_t* words = nullptr;
 };
 
-// Hashed items on their way through the layers. Its size keeps their blocks in the L1 cache.
-struct BloomBatch {
-  static constexpr size_t kMaxItems = 256;
-
-  std::array<Hash128, kMaxItems> hashes;
-  // Indices, ascending, of the items that no layer has claimed so far.
-  std::array<uint16_t, kMaxItems> open;
-  size_t open_count;
-};
-
-// The batch of `all` that begins at `start`.
-template <class T>
-std::span<T> batch_at(std::span<T> all, size_t start) {
-  return all.subspan(start, std::min(BloomBatch::kMaxItems, all.size() - start));
-}
+struct BloomBatch;
 
 class BloomFilter {
  public:
@@ -93,22 +77,26 @@ class BloomFilter {
   Status add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room);
   size_t bytes_to_grow(const BloomLayerShape& shape) const;
   void grow(const BloomLayerShape& shape);
-
-  // Parallel adds. Threads may run these beside each other and beside const members, provided
-  // that insert() runs once at a time for each shard of the newest layer, and that the adds under
-  // way cannot together exceed capacity().
-
-  // Hashes up to kMaxItems, and leaves open those that no older layer holds.
-  void prepare_add(Items items, BloomBatch& batch, std::span<AddOutcome> outcomes) const;
-  // Writes the items at `indices` to the newest layer. Returns how many were new.
-  size_t insert(const BloomBatch& batch, std::span<const uint16_t> indices,
-                std::span<AddOutcome> outcomes);
   void count_added(uint64_t added) { items_.fetch_add(added); }
+
+  // Parallel adds. Threads may run this beside each other and beside const members, provided that
+  // all adds under way fit within capacity(). Each shard's writes run between the guard's calls.
+  class ShardGuard {
+   public:
+    virtual void will_lock(uint32_t shard) const = 0;
+    virtual void lock(uint32_t shard) const = 0;
+    virtual void unlock(uint32_t shard) const = 0;
+
+   protected:
+    ~ShardGuard() = default;
+  };
+  void add_in_parallel(Items items, std::span<AddOutcome> outcomes, const ShardGuard& guard);
 
  private:
   struct Layout;
 
   void hash_batch(Items items, BloomBatch& batch, uint32_t lines_to_prefetch) const;
+  void prepare_add(Items items, BloomBatch& batch) const;
   size_t add_without_growing(Items items, std::span<AddOutcome> outcomes);
   Result<BloomLayerShape> next_layer() const;
 
@@ -117,10 +105,5 @@ class BloomFilter {
   uint64_t* first_words_ = nullptr;
   std::atomic<uint64_t> items_ = 0;
 };
-
-// The shard, of `shards`, that owns every block of the item.
-inline uint32_t bloom_shard(Hash128 hash, uint32_t shards) {
-  return static_cast<uint32_t>((static_cast<__uint128_t>(hash.low) * shards) >> 64U);
-}
 
 }  // namespace winnow

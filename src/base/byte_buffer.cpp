@@ -30,14 +30,17 @@ void ByteBuffer::make_room(size_t bytes) {
 
 void ByteBuffer::trim(size_t keep_bytes) {
   if (!empty()) return;
-  if (capacity() > keep_bytes) reallocate(0);
+  if (capacity() > keep_bytes) {
+    budget_.release(capacity());
+    storage_.reset();
+    end_ = nullptr;
+  }
   head_ = tail_ = storage_.get();
 }
 
 void ByteBuffer::reallocate(size_t new_capacity) {
-  auto storage = new_capacity == 0 ? nullptr : std::make_unique_for_overwrite<char[]>(new_capacity);
-  budget_.release(capacity());
-  budget_.charge(new_capacity);
+  auto storage = std::make_unique_for_overwrite<char[]>(new_capacity);
+  budget_.charge(new_capacity - capacity());
   tail_ = std::copy(head_, tail_, storage.get());
   storage_ = std::move(storage);
   head_ = storage_.get();

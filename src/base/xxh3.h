@@ -11,12 +11,12 @@
 
 namespace winnow {
 
-static inline Hash128 xxh3_128(std::string_view bytes, uint64_t seed) {
+inline Hash128 xxh3_128(std::string_view bytes, uint64_t seed) {
   const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
   return {.low = hash.low64, .high = hash.high64};
 }
 
-static inline uint64_t xxh3_64(std::string_view bytes, uint64_t seed = 0) {
+inline uint64_t xxh3_64(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 

@@ -1,6 +1,8 @@
+#include <sched.h>
+
 #include <array>
+#include <barrier>
 #include <iostream>
-#include <latch>
 #include <memory>
 #include <thread>
 
@@ -39,27 +41,34 @@ class ItemList {
   std::vector<std::string_view> views_;
 };
 
+// Left to itself, the scheduler can keep a new thread on its parent's CPU for most of a round.
+void pin_to_allowed_cpu(size_t position) {
+  cpu_set_t cpus;
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  size_t seen = 0;
+  for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus) && seen++ != position) CPU_CLR(cpu, &cpus);
+  }
+  sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 // Splits the items among threads, which each pass theirs to `work` in batches.
 template <class Work>
 double nanos_per_item(Items items, size_t threads, size_t batch, Work work) {
-  std::latch ready(static_cast<ptrdiff_t>(threads));
-  const auto run_share = [&](size_t thread) {
-    const size_t end = items.size() * (thread + 1) / threads;
-    for (size_t at = items.size() * thread / threads; at < end; at += batch) {
-      work(items.subspan(at, std::min(batch, end - at)));
-    }
-  };
-  std::vector<std::jthread> helpers;
-  for (size_t thread = 1; thread < threads; ++thread) {
-    helpers.emplace_back([&, thread] {
+  int64_t start = 0;
+  std::barrier ready(static_cast<ptrdiff_t>(threads), [&]() noexcept { start = steady_nanos(); });
+  std::vector<std::jthread> workers;
+  for (size_t thread = 0; thread < threads; ++thread) {
+    workers.emplace_back([&, thread] {
+      pin_to_allowed_cpu(thread);
       ready.arrive_and_wait();
-      run_share(thread);
+      const size_t end = items.size() * (thread + 1) / threads;
+      for (size_t at = items.size() * thread / threads; at < end; at += batch) {
+        work(items.subspan(at, std::min(batch, end - at)));
+      }
     });
   }
-  ready.arrive_and_wait();
-  const int64_t start = steady_nanos();
-  run_share(0);
-  helpers.clear();
+  workers.clear();
   return static_cast<double>(steady_nanos() - start) / static_cast<double>(items.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 namespace winnow::bench {
 
@@ -19,9 +20,21 @@ size_t ReplyCounter::feed(std::string_view bytes) {
       if (bulk_bytes_left_ == 0) finish_element();
       continue;
     }
-    if (bytes.size() - at >= 4 && bytes[at] == ':' && bytes[at + 2] == '\r') {
-      ones_ += bytes[at + 1] == '1' ? 1U : 0U;
-      at += 4;
+    // A batch's answers: ":0\r\n" and ":1\r\n", which differ in one bit.
+    const size_t most = std::min((bytes.size() - at) / 4,
+                                 static_cast<size_t>(std::max<int64_t>(elements_left_, 1)));
+    size_t answers = 0;
+    uint64_t ones = 0;
+    for (; answers < most; ++answers) {
+      uint32_t word = 0;
+      std::memcpy(&word, &bytes[at + (4 * answers)], sizeof word);
+      if ((word & ~0x100U) != 0x0a0d303a) break;
+      ones += (word >> 8U) & 1U;
+    }
+    if (answers != 0) {
+      at += 4 * answers;
+      ones_ += ones;
+      elements_left_ -= static_cast<int64_t>(answers) - 1;
       finish_element();
       continue;
     }

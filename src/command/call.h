@@ -58,7 +58,4 @@ T* value_as(const Entry* entry) {
 // Runs the handler. If a limit or the allocator stops it, its replies become that error.
 void invoke(Call& call);
 
-// Counts a finished call, and enters it in the slow log if it belongs there.
-void record_call(const Call& call, int64_t nanos);
-
 }  // namespace winnow

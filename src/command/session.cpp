@@ -14,10 +14,11 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// How many steps are prefetched together: about the cache misses that a core keeps in flight.
-constexpr size_t kLookAhead = 32;
+constexpr size_t kLookAhead = Keyspace::kMaxLookups;
 // A handler with more items than this overlaps their misses by itself.
 constexpr size_t kMaxPrefetchedItems = 8;
+
+constexpr size_t kMaxUntimedArguments = 5;
 
 bool is_long(const resp::Request& request) {
   const resp::Args args = request.args;
@@ -88,6 +89,7 @@ Session::Progress Session::run_batch(std::string_view input, bool on_event_loop)
   client_.activity.last_active_at.store(now_nanos_ / kNanosPerMilli, kRelaxed);
 
   Progress progress = run_requests(batch.requests(), on_event_loop);
+  record_untimed();
   if (progress.next != Next::kReadInput) {
     parser_.reset();
   } else if (!batch.error().empty()) {
@@ -127,6 +129,7 @@ Session::Progress Session::run_requests(std::span<const resp::Request> requests,
       if (client_.closes_after_reply) return {consumed, Next::kClose};
       if (!on_event_loop) return {consumed, Next::kRun};
     }
+    record_untimed();
   }
   return {consumed, Next::kReadInput};
 }
@@ -144,7 +147,6 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
   if (step.command == nullptr || step.command->keys.first == 0) return step;
 
   step.key = server_.keyspace.key(args[static_cast<size_t>(step.command->keys.first)]);
-  server_.keyspace.prefetch_slot(step.key);
   if (step.command->has(kItemBatch)) {
     size_t count = 1;
     while (count < requests.size() && calls_again(step, requests[count].args) &&
@@ -157,24 +159,20 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
 }
 
 void Session::prefetch(std::span<const Step> steps) {
-  Keyspace& keyspace = server_.keyspace;
-  boost::container::static_vector<const Step*, kLookAhead> with_items;
+  boost::container::static_vector<Keyspace::Lookup, kLookAhead> lookups;
   for (const Step& step : steps) {
     if (step.command == nullptr || step.command->keys.first == 0) continue;
-    keyspace.prefetch_entry(step.key);
-    if (step.command->has(kItemBatch) &&
-        step.run.size() * (step.run.front().args.size() - 2) <= kMaxPrefetchedItems) {
-      with_items.push_back(&step);
-    }
+    const resp::Args items = step.run.front().args.subspan(2);
+    const bool wants_items =
+        step.command->has(kItemBatch) && step.run.size() * items.size() <= kMaxPrefetchedItems;
+    lookups.push_back({&step.key, wants_items ? items : resp::Args{}});
   }
-  for (const Step* step : with_items) keyspace.prefetch_value(step->key);
-  for (const Step* step : with_items) {
-    keyspace.prefetch_items(step->key, step->run.front().args.subspan(2));
-  }
+  server_.keyspace.prefetch({lookups.data(), lookups.size()});
 }
 
 bool Session::run_step(const Step& step, bool on_event_loop) {
   if (step.command == nullptr) {
+    record_untimed();
     refuse_unknown(step.run.front().args);
     return true;
   }
@@ -192,17 +190,43 @@ bool Session::run_step(const Step& step, bool on_event_loop) {
 }
 
 bool Session::call_handler(const Step& step, bool on_event_loop) {
-  const int64_t started_nanos = now_nanos_;
-  KeyAccess keys(server_.keyspace, started_nanos / kNanosPerMilli,
+  // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
+  // as one.
+  const bool is_small = step.command->keys.last == 1 && step.run.size() == 1 &&
+                        step.run.front().args.size() <= kMaxUntimedArguments;
+  if (untimed_.command != step.command || !is_small) record_untimed();
+
+  KeyAccess keys(server_.keyspace, now_nanos_ / kNanosPerMilli,
                  on_event_loop ? Patience::kGivesUp : Patience::kWaits);
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
   if (!lock_keys(call.command, call.args, step.key, keys)) return false;
   invoke(call);
   keys.unlock();
   if (call.moved_to_background) return false;
-  now_nanos_ = unix_nanos();
-  record_call(call, now_nanos_ - started_nanos);
+
+  const resp::Request* first = untimed_.command != nullptr ? untimed_.run.data() : step.run.data();
+  untimed_.command = step.command;
+  untimed_.run = {first, step.run.data() + step.run.size()};
+  if (!is_small) record_untimed();
   return true;
+}
+
+void Session::record_untimed() {
+  const CommandRow* command = std::exchange(untimed_.command, nullptr);
+  if (command == nullptr) return;
+  const int64_t started_nanos = std::exchange(now_nanos_, unix_nanos());
+  // The wall clock can step back.
+  const int64_t nanos = std::max<int64_t>(now_nanos_ - started_nanos, 0);
+  const size_t calls = untimed_.run.size();
+  server_.counters.add(command->id, calls, static_cast<uint64_t>(nanos));
+
+  const int64_t threshold = server_.settings.slowlog_threshold_micros.load(kRelaxed);
+  const int64_t micros_each = nanos / (1000 * static_cast<int64_t>(calls));
+  if (threshold < 0 || micros_each < threshold) return;
+  for (const resp::Request& request : untimed_.run) {
+    server_.slow_log.add(*command, request.args, client_, micros_each,
+                         server_.settings.slowlog_max_entries);
+  }
 }
 
 void Session::refuse_unknown(resp::Args args) {

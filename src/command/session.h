@@ -74,6 +74,7 @@ class Session {
   // Returns false if the step must leave the event loop, and has not run.
   bool run_step(const Step& step, bool on_event_loop);
   bool call_handler(const Step& step, bool on_event_loop);
+  void record_untimed();
   void refuse_unknown(resp::Args args);
   void refuse(std::string_view error);
   void enqueue(const CommandRow& command, resp::Args args);
@@ -83,7 +84,8 @@ class Session {
   ByteBuffer output_;
   resp::ReplyWriter reply_;
   resp::RequestParser parser_;
-  // The wall clock when the last command ended, which is when the next one starts.
+  // The commands that have run since the clock was last read; none if `command` is null.
+  Step untimed_{};
   int64_t now_nanos_ = 0;
 };
 

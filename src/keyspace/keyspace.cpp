@@ -2,10 +2,7 @@
 
 #include <mutex>
 #include <random>
-#include <shared_mutex>
 #include <vector>
-
-#include "base/xxh3.h"
 
 namespace winnow {
 namespace {
@@ -28,37 +25,36 @@ Keyspace::~Keyspace() {
   for (const Stripe& stripe : stripes_) destroy_entries(stripe.names);
 }
 
-Key Keyspace::key(std::string_view name) const {
-  const uint64_t hash = xxh3_64(name, hash_seed_);
-  return {.name = name,
-          .stripe = static_cast<uint32_t>(hash % kStripeCount),
-          .tag = static_cast<NameTable::Tag>(hash >> 48U)};
-}
+// Each pass is a tight loop, because a prefetch that misses the TLB holds up the instructions after
+// it: only the prefetches close to it overlap with it.
+void Keyspace::prefetch(std::span<const Lookup> lookups) {
+  for (const Lookup& lookup : lookups) prefetch_slot(*lookup.key);
 
-template <class Use>
-void Keyspace::peek(Key key, Use use) {
-  Stripe& stripe = stripes_[key.stripe];
-  const std::shared_lock lock(stripe.lock, std::try_to_lock);
-  if (!lock) return;
-  if (const Entry* entry = stripe.names.guess(key.tag)) use(*entry);
-}
-
-void Keyspace::prefetch_entry(Key key) {
-  peek(key, [](const Entry& entry) {
+  // The locks keep the entries alive. They are only tried, so their order does not matter.
+  std::array<const Entry*, kMaxLookups> entries;
+  std::array<const Lookup*, kMaxLookups> found;
+  size_t count = 0;
+  for (const Lookup& lookup : lookups) {
+    Stripe& stripe = stripes_[lookup.key->stripe];
+    if (!stripe.lock.try_lock_shared()) continue;
+    entries[count] = stripe.names.guess(lookup.key->tag);
+    found[count++] = &lookup;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (entries[i] == nullptr) continue;
     // A small entry often straddles two lines.
-    __builtin_prefetch(&entry);
-    __builtin_prefetch(reinterpret_cast<const char*>(&entry) + 47);
-  });
-}
-
-void Keyspace::prefetch_value(Key key) {
-  peek(key, [](const Entry& entry) { __builtin_prefetch(entry.value()); });
-}
-
-void Keyspace::prefetch_items(Key key, std::span<const std::string_view> items) {
-  peek(key, [items](const Entry& entry) {
-    if (const Value* value = entry.value()) value->prefetch(items);
-  });
+    __builtin_prefetch(entries[i]);
+    __builtin_prefetch(reinterpret_cast<const char*>(entries[i]) + 47);
+  }
+  const auto for_each_value = [&](auto use) {
+    for (size_t i = 0; i < count; ++i) {
+      if (found[i]->items.empty() || entries[i] == nullptr) continue;
+      if (const Value* value = entries[i]->value()) use(*value, found[i]->items);
+    }
+  };
+  for_each_value([](const Value& value, auto) { __builtin_prefetch(&value); });
+  for_each_value([](const Value& value, auto items) { value.prefetch(items); });
+  for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
 }
 
 bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {

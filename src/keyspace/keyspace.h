@@ -18,6 +18,7 @@
 #include "base/background.h"
 #include "base/memory_budget.h"
 #include "base/rw_lock.h"
+#include "base/xxh3.h"
 #include "keyspace/expiry_heap.h"
 #include "keyspace/name_table.h"
 
@@ -44,7 +45,12 @@ class Keyspace {
   Keyspace& operator=(const Keyspace&) = delete;
   ~Keyspace();
 
-  Key key(std::string_view name) const;
+  Key key(std::string_view name) const {
+    const uint64_t hash = xxh3_64(name, hash_seed_);
+    return {.name = name,
+            .stripe = static_cast<uint32_t>(hash % kStripeCount),
+            .tag = static_cast<uint32_t>(hash >> 48U)};
+  }
   MemoryBudget& budget() { return budget_; }
 
   // These count keys that have expired but are not yet removed.
@@ -58,12 +64,15 @@ class Keyspace {
   // be left.
   bool remove_expired(UnixMillis now, size_t max_keys);
 
-  // The steps of a lookup, each of which starts the cache miss that the next would wait for.
-  // A pipeline takes each step for many keys. They never block, and the caller holds no lock.
-  void prefetch_slot(Key key) const { stripes_[key.stripe].names.prefetch_slot(key.tag); }
-  void prefetch_entry(Key key);
-  void prefetch_value(Key key);
-  void prefetch_items(Key key, std::span<const std::string_view> items);
+  // Starts loading what the next commands of a pipeline will read, so that their cache misses
+  // overlap. It never blocks, and the caller holds no lock.
+  struct Lookup {
+    const Key* key;
+    // For Value::prefetch.
+    std::span<const std::string_view> items;
+  };
+  static constexpr size_t kMaxLookups = 64;
+  void prefetch(std::span<const Lookup> lookups);
 
  private:
   friend class KeyAccess;
@@ -102,8 +111,7 @@ class Keyspace {
     size_t expiring_;
   };
 
-  template <class Use>
-  void peek(Key key, Use use);
+  void prefetch_slot(Key key) const { stripes_[key.stripe].names.prefetch_slot(key.tag); }
   // These need the stripe's exclusive lock; clear(), every stripe's.
   void remove(Key key, Entry& entry);
   void dispose(Entry* entry);

@@ -17,7 +17,8 @@ namespace winnow {
 
 class NameTable {
  public:
-  using Tag = uint16_t;
+  // Below kTagCount.
+  using Tag = uint32_t;
   static constexpr uint32_t kTagCount = 1U << 16U;
 
   NameTable() = default;
@@ -53,8 +54,8 @@ class NameTable {
   template <class Visit>
   void for_each(uint32_t first, uint32_t end, Visit visit) const {
     if (size() == 0) return;
-    const size_t must_visit = home(static_cast<Tag>(end - 1)) - home(static_cast<Tag>(first));
-    size_t at = home(static_cast<Tag>(first));
+    const size_t must_visit = home(end - 1) - home(first);
+    size_t at = home(first);
     for (size_t n = 0; n < capacity() && (n <= must_visit || slots()[at] != 0); ++n) {
       const Slot slot = slots()[at];
       if (slot != 0 && tag_of(slot) >= first && tag_of(slot) < end) visit(*entry_of(slot));

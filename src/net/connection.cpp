@@ -1,4 +1,4 @@
-// A connection reads, runs what it has read, and sends the replies at once without waiting.
+// A connection reads, runs what it has read, and sends the replies at the end of its loop's round.
 //
 // When a client does not read, its commands are paused but its input is still taken, up to a limit.
 // So a client that writes a whole pipeline before it reads any reply does not deadlock.
@@ -32,7 +32,8 @@ constexpr size_t kKeptBufferBytes = 2 * kMaxReadBytes;
 // Closing with input unread resets the connection, which can destroy the last reply on its way.
 constexpr std::chrono::seconds kLingerTime{1};
 
-class Connection : public std::enable_shared_from_this<Connection> {
+class Connection final : public EventLoop::Participant,
+                         public std::enable_shared_from_this<Connection> {
  public:
   Connection(Socket socket, ServerState& server, Background& background,
              EventLoop::Membership membership)
@@ -65,20 +66,31 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return {describe(has_remote ? remote : local), describe(local), socket_.native_handle(), {}};
   }
 
-  // Every event ends here: it does all that can be done now, and waits for whatever is needed next.
-  void advance() {
-    if (!socket_.is_open() || is_in_background_) return;
+  // Every event ends here: it does what can be done now, or waits for whatever is needed next.
+  void advance() noexcept {
+    if (!socket_.is_open() || is_in_background_ || is_in_round_) return;
     try {
       send();
-      if (next_ == Next::kRun && !session_.is_paused() && socket_.is_open()) {
-        take(session_.run(input_.view()));
-        send();
-      }
-      if (socket_.is_open()) wait_for_next();
-    } catch (const std::exception&) {
+      if (!socket_.is_open()) return;
+      if (next_ != Next::kRun || session_.is_paused()) return wait_for_next();
+      take(session_.run(input_.view()));
+      join_round();
+    } catch (const std::exception& error) {
+      spdlog::error("Dropped a connection: {}", error.what());
       close();
-      throw;
     }
+  }
+
+  void join_round() {
+    is_in_round_ = true;
+    membership_->finish_with_round(shared_from_this());
+  }
+
+  void send_replies() noexcept override { write_output(); }
+
+  void resume() noexcept override {
+    is_in_round_ = false;
+    advance();
   }
 
   void take(Session::Progress progress) {
@@ -88,19 +100,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void wait_for_next() {
     if (next_ == Next::kRunLongRequest) return run_in_background();
-    if (next_ == Next::kRun && !session_.is_paused()) return yield();
     if (next_ == Next::kReadInput && is_input_over_) next_ = Next::kClose;
     if (next_ == Next::kClose) return finish();
     read();
-  }
-
-  // Lets the loop's other connections run first.
-  void yield() {
-    if (std::exchange(is_yielding_, true)) return;
-    asio::post(socket_.get_executor(), [self = shared_from_this()] {
-      self->is_yielding_ = false;
-      self->advance();
-    });
   }
 
   void run_in_background() {
@@ -121,7 +123,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     });
   }
 
-  void send() {
+  void write_output() noexcept {
     ByteBuffer& output = session_.output();
     if (output.empty() || is_waiting_to_send_) return;
     error_code error;
@@ -131,7 +133,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     output.trim(kKeptBufferBytes);
     session_.client().activity.output_bytes.store(output.size(), std::memory_order_relaxed);
     if (sent != 0 && std::exchange(is_timing_stall_, false)) timer_.cancel();
-    if (output.empty()) return;
+  }
+
+  void send() {
+    write_output();
+    if (session_.output().empty() || is_waiting_to_send_) return;
     is_waiting_to_send_ = true;
     socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code failed) {
       self->is_waiting_to_send_ = false;
@@ -154,7 +160,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       spdlog::warn("Closing {}: its request is over {}", address(), limit);
       session_.reply().error(fmt::format("ERR request is larger than '{}' allows", limit));
       next_ = Next::kClose;
-      return yield();
+      return join_round();
     }
     is_reading_ = true;
     input_.trim(kKeptBufferBytes);
@@ -209,7 +215,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     });
   }
 
-  void close() {
+  void close() noexcept {
     error_code ignored;
     std::ignore = socket_.close(ignored);
     timer_.cancel();
@@ -228,7 +234,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Next next_ = Next::kReadInput;
   bool is_reading_ = false;
   bool is_waiting_to_send_ = false;
-  bool is_yielding_ = false;
+  bool is_in_round_ = false;
   bool is_in_background_ = false;
   bool is_timing_stall_ = false;
   bool is_lingering_ = false;

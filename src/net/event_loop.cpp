@@ -17,7 +17,6 @@ EventLoop::EventLoop(const char* thread_name)
           try {
             context_.run();
           } catch (const std::exception& error) {
-            // A connection closes itself before it lets an exception through.
             spdlog::error("Dropped a connection: {}", error.what());
           }
         }
@@ -33,6 +32,18 @@ void EventLoop::adopt(Socket socket, Serve serve) {
                         membership = std::move(membership)]() mutable {
     serve(Socket(context_, protocol, descriptor), std::move(membership));
   });
+}
+
+void EventLoop::finish_with_round(std::shared_ptr<Participant> participant) {
+  if (round_.empty()) asio::post(context_, [this] { finish_round(); });
+  round_.push_back(std::move(participant));
+}
+
+void EventLoop::finish_round() {
+  finishing_.swap(round_);
+  for (const auto& participant : finishing_) participant->send_replies();
+  for (const auto& participant : finishing_) participant->resume();
+  finishing_.clear();
 }
 
 void EventLoop::stop() {

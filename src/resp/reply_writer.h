@@ -47,12 +47,15 @@ class ReplyWriter {
   // One reply for each value, which is 0 or 1.
   template <class T>
   void booleans(std::span<const T> values) {
+    // The two forms differ only in their second byte, and as arithmetic this loop vectorises.
     constexpr size_t kBytes = 4;
-    const char* forms = resp3_ ? "#f\r\n#t\r\n" : ":0\r\n:1\r\n";
+    uint32_t no = 0;
+    std::memcpy(&no, resp3_ ? "#f\r\n" : ":0\r\n", kBytes);
+    const uint32_t to_yes = static_cast<uint32_t>(resp3_ ? 't' - 'f' : '1' - '0') << 8U;
     char* at = out_.reserve(values.size() * kBytes);
-    for (const T value : values) {
-      std::memcpy(at, forms + (static_cast<size_t>(value) * kBytes), kBytes);
-      at += kBytes;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const uint32_t form = no + ((0U - static_cast<uint32_t>(values[i])) & to_yes);
+      std::memcpy(at + (i * kBytes), &form, kBytes);
     }
     out_.commit(values.size() * kBytes);
   }

@@ -24,7 +24,7 @@ uint32_t digit(char c) { return static_cast<unsigned char>(c) - uint32_t{'0'}; }
 
 // Reads a length of one or two digits and its CRLF from the 4 bytes at `at`, and returns what
 // follows; null for anything else. It has no branch on the digit count, which real items vary.
-const char* read_short_length(const char* at, size_t& length) {
+[[gnu::always_inline]] inline const char* read_short_length(const char* at, size_t& length) {
   const uint32_t first = digit(at[0]);
   const uint32_t second = digit(at[1]);
   const size_t two_digits = second <= 9 ? 1 : 0;
@@ -33,7 +33,7 @@ const char* read_short_length(const char* at, size_t& length) {
   return first - two_digits <= 9 - two_digits && is_crlf(line_end) ? line_end + 2 : nullptr;
 }
 
-std::string too_many_arguments(const ParseLimits& limits) {
+[[gnu::noinline]] std::string too_many_arguments(const ParseLimits& limits) {
   return limits.authenticated
              ? fmt::format("invalid multibulk length: max-arguments is {}", limits.max_arguments)
              : "unauthenticated multibulk length";
@@ -75,6 +75,21 @@ class RequestParser::Scanner {
   // Counts `left` down. With kStore, `out` has room for every argument that the input can hold.
   template <bool kStore>
   Step read_arguments(uint64_t& left, std::string_view* out) {
+    // The name, the key and the first item; the rest of a batch often has that item's length.
+    constexpr uint64_t kLead = 3;
+    if (kStore && left >= 4 * kLead) {
+      uint64_t lead = kLead;
+      const Step step = read_mixed_arguments<kStore>(lead, out);
+      left -= kLead - lead;
+      if (step != Step::kDone) return step;
+      out = read_equal_arguments(left, out + kLead);
+    }
+    return read_mixed_arguments<kStore>(left, out);
+  }
+
+ private:
+  template <bool kStore>
+  Step read_mixed_arguments(uint64_t& left, std::string_view* out) {
     while (true) {
       out = read_short_arguments<kStore>(left, out);
       if (left == 0) return Step::kDone;
@@ -85,7 +100,37 @@ class RequestParser::Scanner {
     }
   }
 
- private:
+  // Arguments as long as out[-1]. Their places are known in advance, so no load waits for another.
+  std::string_view* read_equal_arguments(uint64_t& left, std::string_view* out) {
+    const size_t size = out[-1].size();
+    // The line between two of them, such as "\r\n$13\r\n", must fit one word.
+    if (size > 999) return out;
+    const size_t gap = size < 10 ? 6 : size < 100 ? 7 : 8;
+    const uint64_t mask = ~uint64_t{0} >> (64 - (8 * gap));
+    const auto gap_at = [mask](const char* at) {
+      uint64_t word = 0;
+      std::memcpy(&word, at, sizeof word);
+      return word & mask;
+    };
+    const char* data = out[-1].data();
+    const size_t stride = size + gap;
+    const auto available = static_cast<size_t>(end_ - data);
+    if (available < (2 * stride) + sizeof(uint64_t)) return out;
+    const uint64_t expected = gap_at(data - gap);
+    // An argument is taken when the gaps on both of its sides match, so the last is left over.
+    const uint64_t most =
+        std::min<uint64_t>(left, ((available - sizeof(uint64_t) - size) / stride));
+    if (gap_at(data + size) != expected) return out;
+    uint64_t taken = 0;
+    for (; taken < most && gap_at(data + stride + size) == expected; ++taken) {
+      data += stride;
+      *out++ = {data, size};
+    }
+    at_ = data + size + 2;
+    left -= taken;
+    return out;
+  }
+
   // The hot loop. It works on locals, which the stores through `out` cannot alias.
   template <bool kStore>
   std::string_view* read_short_arguments(uint64_t& left, std::string_view* out) {
@@ -106,7 +151,7 @@ class RequestParser::Scanner {
     return out;
   }
 
-  Step read_any_argument(std::string_view& argument) {
+  [[gnu::noinline]] Step read_any_argument(std::string_view& argument) {
     if (at_ == end_) return Step::kIncomplete;
     if (*at_ != '$') return fail(fmt::format("expected '$', got '{}'", printable({at_, 1})));
     int64_t declared = 0;
@@ -123,7 +168,7 @@ class RequestParser::Scanner {
     return Step::kDone;
   }
 
-  Step read_length(const char* complaint, int64_t& length, const char*& next) {
+  [[gnu::noinline]] Step read_length(const char* complaint, int64_t& length, const char*& next) {
     const size_t available = std::min(static_cast<size_t>(end_ - at_), kMaxLengthLineBytes);
     const char* newline = std::find(at_, at_ + available, '\n');
     if (newline == at_ + available) {
@@ -173,7 +218,8 @@ void RequestBatch::add_request(size_t count, size_t end) {
   consumed_ = end;
 }
 
-void RequestParser::parse(std::string_view input, const ParseLimits& limits, RequestBatch& batch) {
+[[gnu::flatten]] void RequestParser::parse(std::string_view input, const ParseLimits& limits,
+                                           RequestBatch& batch) {
   batch.clear();
   if (scanned_bytes_ != 0 && input[0] == '*' && resume(input, limits, batch) != Step::kDone) return;
   const size_t max_requests = limits.authenticated ? RequestBatch::kMaxRequests : 1;
@@ -216,8 +262,9 @@ RequestParser::Step RequestParser::parse_array(std::string_view input, const Par
   return step;
 }
 
-RequestParser::Step RequestParser::parse_inline(std::string_view input, const ParseLimits& limits,
-                                                RequestBatch& batch) {
+[[gnu::noinline]] RequestParser::Step RequestParser::parse_inline(std::string_view input,
+                                                                  const ParseLimits& limits,
+                                                                  RequestBatch& batch) {
   const auto fail = [&](std::string message) {
     batch.error_ = std::move(message);
     return Step::kStop;

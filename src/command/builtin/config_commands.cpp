@@ -52,9 +52,9 @@ void set(Call& call) {
   std::map<std::string_view, Setting::Change> changes;
   for (size_t i = 2; i < call.args.size(); i += 2) {
     const std::string_view name = call.args[i];
-    const auto refuse = [&](std::string_view reason) {
+    const auto refuse = [&](std::string_view shown_name, std::string_view reason) {
       call.reply.error(fmt::format("ERR CONFIG SET failed (possibly related to argument '{}') - {}",
-                                   name, reason));
+                                   shown_name, reason));
     };
     const Setting* setting = find_setting(name);
     const auto is_named = [&](const auto& fixed) {
@@ -65,11 +65,11 @@ void set(Call& call) {
           fmt::format("ERR Unknown option or number of arguments for CONFIG SET - '{}'", name));
     }
     if (setting == nullptr || !setting->changes_at_run_time)
-      return refuse("can't set immutable config");
+      return refuse(name, "can't set immutable config");
     auto change = setting->parse(call.args[i + 1], settings);
-    if (!change) return refuse(change.error().message);
+    if (!change) return refuse(setting->name, change.error().message);
     if (!changes.emplace(setting->name, std::move(*change)).second)
-      return refuse("duplicate parameter");
+      return refuse(name, "duplicate parameter");
   }
   for (const auto& [name, change] : changes) {
     change(settings);

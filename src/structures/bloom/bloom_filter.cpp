@@ -155,17 +155,23 @@ void BloomFilter::grow(const BloomLayerShape& shape) {
 __attribute__((flatten)) void BloomFilter::hash_batch(Items items, BloomBatch& batch,
                                                       uint32_t lines_to_prefetch) const {
   const BloomLayer newest = newest_layer();
-  const uint64_t seed = params().seed;
-  for (size_t i = 0; i < items.size(); ++i) {
-    const Hash128 hash = xxh3_128(items[i], seed);
-    batch.hashes[i] = hash;
-    batch.open[i] = static_cast<uint16_t>(i);
-    __builtin_prefetch(bloom::first_probe(newest, hash).block);
-    for (uint32_t line = 1; line < lines_to_prefetch; ++line) {
-      __builtin_prefetch(bloom::later_probe(newest, hash, line).block);
+  const auto hash_all = [&](uint64_t seed) {
+    for (size_t i = 0; i < items.size(); ++i) {
+      const Hash128 hash = xxh3_128(items[i], seed);
+      batch.hashes[i] = hash;
+      batch.newest_blocks[i] = bloom::first_probe(newest, hash).block;
+      __builtin_prefetch(batch.newest_blocks[i]);
+    }
+  };
+  // A seed that the compiler knows folds into the hash's constants.
+  params().seed == kDefaultSeed ? hash_all(kDefaultSeed) : hash_all(params().seed);
+  for (uint32_t line = 1; line < lines_to_prefetch; ++line) {
+    for (size_t i = 0; i < items.size(); ++i) {
+      __builtin_prefetch(bloom::later_probe(newest, batch.hashes[i], line).block);
     }
   }
-  batch.open_count = items.size();
+  batch.size = items.size();
+  batch.open = first_items(items.size());
 }
 
 void BloomFilter::prefetch(std::string_view item) const {
@@ -184,19 +190,19 @@ bool BloomFilter::contains(std::string_view item) const {
 
 size_t BloomFilter::contains(Items items, std::span<bool> found) const {
   assert(found.size() == items.size());
-  std::ranges::fill(found, true);
-  size_t absent = 0;
+  size_t count = 0;
   BloomBatch batch;
   for (size_t start = 0; start < items.size(); start += BloomBatch::kMaxItems) {
     hash_batch(batch_at(items, start), batch, 1);
     // Newest first: it holds the most items.
-    for (size_t i = layer_count(); i-- > 0 && batch.open_count != 0;) {
+    for (size_t i = layer_count(); i-- > 0 && !is_empty(batch.open);) {
       bloom::drop_present(layer(i), batch, i + 1 == layer_count());
     }
-    for (size_t n = 0; n < batch.open_count; ++n) found[start + batch.open[n]] = false;
-    absent += batch.open_count;
+    BloomBatch::ItemSet present = first_items(batch.size);
+    for (size_t word = 0; word < present.size(); ++word) present[word] &= ~batch.open[word];
+    count += write_flags(present, batch_at(found, start));
   }
-  return items.size() - absent;
+  return count;
 }
 
 AddOutcome BloomFilter::add(std::string_view item) {
@@ -231,39 +237,55 @@ Status BloomFilter::add(Items items, std::span<AddOutcome> outcomes, const MakeR
 // Takes one batch, and gives the index of its first kNoRoom, or its size.
 size_t BloomFilter::add_without_growing(Items items, std::span<AddOutcome> outcomes) {
   BloomBatch batch;
-  prepare_add(items, batch, outcomes);
-  std::span<const uint16_t> rest(batch.open.data(), batch.open_count);
+  prepare_add(items, batch);
   uint64_t count = items_.load(std::memory_order_relaxed);
-  while (!rest.empty() && count < capacity()) {
-    const size_t fitting = std::min<uint64_t>(rest.size(), capacity() - count);
-    count += insert(batch, rest.first(fitting), outcomes);
-    rest = rest.subspan(fitting);
-  }
+  // Only as many items at a time as would fit if all were new.
+  BloomBatch::ItemSet added{};
+  size_t end = 0;
+  do {
+    end += std::min<uint64_t>(items.size() - end, capacity() - count);
+    BloomBatch::ItemSet fitting = first_items(end);
+    for (size_t word = 0; word < fitting.size(); ++word) fitting[word] &= batch.open[word];
+    const BloomBatch::ItemSet fresh = bloom::set_bits(newest_layer(), batch, fitting);
+    for (size_t word = 0; word < fitting.size(); ++word) {
+      batch.open[word] &= ~fitting[word];
+      added[word] |= fresh[word];
+    }
+    count = items_.load(std::memory_order_relaxed) + write_flags(added, outcomes);
+  } while (end < items.size() && count < capacity());
   items_.store(count, std::memory_order_relaxed);
-  if (rest.empty()) return items.size();
+  if (is_empty(batch.open)) return items.size();
 
   // The filter is full, but what it already holds needs no room.
-  std::shift_left(batch.open.begin(), batch.open.begin() + batch.open_count,
-                  rest.data() - batch.open.data());
-  batch.open_count = rest.size();
   bloom::drop_present(newest_layer(), batch, true);
-  for (size_t n = 0; n < batch.open_count; ++n) outcomes[batch.open[n]] = AddOutcome::kNoRoom;
-  return batch.open_count == 0 ? items.size() : batch.open[0];
+  size_t first_refused = items.size();
+  for_each_item(batch.open, [&](size_t i) {
+    outcomes[i] = AddOutcome::kNoRoom;
+    first_refused = std::min(first_refused, i);
+  });
+  return first_refused;
 }
 
-void BloomFilter::prepare_add(Items items, BloomBatch& batch,
-                              std::span<AddOutcome> outcomes) const {
+// Leaves open the items that no older layer holds.
+void BloomFilter::prepare_add(Items items, BloomBatch& batch) const {
   assert(items.size() <= BloomBatch::kMaxItems);
   hash_batch(items, batch, newest_layer().shape.lines);
-  std::ranges::fill(outcomes, AddOutcome::kPresent);
-  for (size_t i = layer_count() - 1; i-- > 0 && batch.open_count != 0;) {
+  for (size_t i = layer_count() - 1; i-- > 0 && !is_empty(batch.open);) {
     bloom::drop_present(layer(i), batch, false);
   }
 }
 
-size_t BloomFilter::insert(const BloomBatch& batch, std::span<const uint16_t> indices,
-                           std::span<AddOutcome> outcomes) {
-  return bloom::set_bits(newest_layer(), batch, indices, outcomes.data());
+void BloomFilter::add_in_parallel(Items items, std::span<AddOutcome> outcomes,
+                                  const ShardGuard& guard) {
+  assert(outcomes.size() == items.size());
+  const BloomLayer newest = newest_layer();
+  uint64_t added = 0;
+  BloomBatch batch;
+  for (size_t start = 0; start < items.size(); start += BloomBatch::kMaxItems) {
+    prepare_add(batch_at(items, start), batch);
+    added += write_flags(bloom::set_bits_by_shard(newest, batch, guard), batch_at(outcomes, start));
+  }
+  count_added(added);
 }
 
 }  // namespace winnow

@@ -30,7 +30,7 @@ constexpr double kFirstLayerShare = 0.5;
 constexpr double kMaxOverhead = 1.075;
 
 constexpr uint64_t kMinShardBytes = uint64_t{16} << 10U;
-constexpr uint64_t kMaxDefaultShards = 16;
+constexpr uint64_t kMaxDefaultShards = 8;
 // More than any machine holds, and small enough that sizes cannot overflow.
 constexpr uint64_t kMaxBlocks = uint64_t{1} << 46U;
 

@@ -11,6 +11,9 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// Makes a lambda a part of its kernel, with the kernel's instruction set and attributes.
+#define WINNOW_KERNEL_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
 HWY_BEFORE_NAMESPACE();
 namespace winnow::bloom::HWY_NAMESPACE {
 namespace {
@@ -18,6 +21,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr size_t kLanes = BloomLayerShape::kLanes;
+using ItemSet = BloomBatch::ItemSet;
 using Tag = hn::CappedTag<uint64_t, kLanes>;
 
 // A layer up to this size stays in the L2 cache, where a prefetch costs more than it saves.
@@ -58,66 +62,110 @@ HWY_INLINE bool test_block(const uint64_t* used_lanes, Probe probe) {
   return hn::AllTrue(d, hn::Eq(missing, hn::Zero(d)));
 }
 
-// Queries take no lock against parallel adds. An add only stores words that keep every old bit, so
-// whatever mix of old and new a load sees holds all earlier items. C++ has no atomic vector load
-// to say so, hence the exemption from ThreadSanitizer. set_bits() is checked as usual.
-__attribute__((no_sanitize("thread"))) void drop_present(const BloomLayer& stored_layer,
-                                                         BloomBatch& batch, bool prefetched) {
-  const BloomLayer layer = stored_layer;
-  const uint64_t* used_lanes = kUsedLanes[layer.shape.bits_per_line].data();
-  const bool uncached = layer.shape.bytes() > kCachedLayerBytes;
-  const std::span<uint16_t> open(batch.open.data(), batch.open_count);
-
-  if (uncached && !prefetched) {
-    for (const uint16_t i : open) __builtin_prefetch(first_probe(layer, batch.hashes[i]).block);
-  }
-  // The first line rules out nearly every absent item. Only the rest load their other lines.
-  std::array<uint16_t, BloomBatch::kMaxItems + 1> present;
-  size_t count = 0;
-  for (const uint16_t i : open) {
-    present[count] = i;
-    count += test_block<false>(used_lanes, first_probe(layer, batch.hashes[i])) ? 1U : 0U;
-  }
-  for (uint32_t line = 1; line < layer.shape.lines && count != 0; ++line) {
-    std::array<Probe, BloomBatch::kMaxItems> probes;
-    for (size_t n = 0; n < count; ++n) {
-      probes[n] = later_probe(layer, batch.hashes[present[n]], line);
-      __builtin_prefetch(probes[n].block);
+// The items of `among` for which test(index) holds. It asks in their order.
+template <class Test>
+HWY_INLINE ItemSet select(const ItemSet& among, Test test) {
+  ItemSet selected{};
+  for (size_t word = 0; word < among.size(); ++word) {
+    uint64_t passed = 0;
+    for (uint64_t rest = among[word]; rest != 0; rest &= rest - 1) {
+      const size_t bit = hwy::Num0BitsBelowLS1Bit_Nonzero64(rest);
+      passed |= static_cast<uint64_t>(test((word * 64) + bit)) << bit;
     }
-    size_t kept = 0;
-    for (size_t n = 0; n < count; ++n) {
-      present[kept] = present[n];
-      kept += test_block<false>(used_lanes, probes[n]) ? 1U : 0U;
-    }
-    count = kept;
+    selected[word] = passed;
   }
-  if (count == 0) return;
-
-  std::array<uint8_t, BloomBatch::kMaxItems> stays;
-  stays.fill(1);
-  for (size_t n = 0; n < count; ++n) stays[present[n]] = 0;
-  size_t kept = 0;
-  for (const uint16_t i : open) {
-    open[kept] = i;
-    kept += stays[i];
-  }
-  batch.open_count = kept;
+  return selected;
 }
 
-size_t set_bits(const BloomLayer& stored_layer, const BloomBatch& batch,
-                std::span<const uint16_t> indices, AddOutcome* outcomes) {
-  // A copy, which the stores below cannot alias.
+// Queries take no lock against parallel adds. An add only stores words that keep every old bit, so
+// whatever mix of old and new a load sees holds all earlier items. C++ has no atomic vector load
+// to say so, hence the exemption from ThreadSanitizer. The adds are checked as usual.
+[[gnu::no_sanitize("thread")]] void drop_present(const BloomLayer& stored_layer, BloomBatch& batch,
+                                                 bool is_newest) {
   const BloomLayer layer = stored_layer;
   const uint64_t* used_lanes = kUsedLanes[layer.shape.bits_per_line].data();
-  size_t added = 0;
-  for (const uint16_t i : indices) {
-    const Hash128 hash = batch.hashes[i];
-    bool present = test_block<true>(used_lanes, first_probe(layer, hash));
-    for (uint32_t line = 1; line < layer.shape.lines; ++line) {
-      present &= test_block<true>(used_lanes, later_probe(layer, hash, line));
+  const auto prefetch = [&](const ItemSet& items, uint32_t line) {
+    if (layer.shape.bytes() <= kCachedLayerBytes) return;
+    for_each_item(items,
+                  [&](size_t i) { __builtin_prefetch(probe(layer, batch.hashes[i], line).block); });
+  };
+  // The first line rules out nearly every absent item. Only the rest load their other lines.
+  ItemSet present{};
+  if (is_newest) {
+    present = select(batch.open, [&](size_t i) WINNOW_KERNEL_LAMBDA {
+      return test_block<false>(used_lanes, {batch.newest_blocks[i], batch.hashes[i].high});
+    });
+  } else {
+    prefetch(batch.open, 0);
+    present = select(batch.open, [&](size_t i) WINNOW_KERNEL_LAMBDA {
+      return test_block<false>(used_lanes, first_probe(layer, batch.hashes[i]));
+    });
+  }
+  for (uint32_t line = 1; line < layer.shape.lines && !is_empty(present); ++line) {
+    prefetch(present, line);
+    present = select(present, [&](size_t i) WINNOW_KERNEL_LAMBDA {
+      return test_block<false>(used_lanes, later_probe(layer, batch.hashes[i], line));
+    });
+  }
+  for (size_t word = 0; word < present.size(); ++word) batch.open[word] &= ~present[word];
+}
+
+template <bool kHasLaterLines>
+HWY_INLINE ItemSet set_lines(const BloomLayer& layer, const BloomBatch& batch,
+                             const ItemSet& items) {
+  const uint64_t* used_lanes = kUsedLanes[layer.shape.bits_per_line].data();
+  return select(items, [&](size_t i) WINNOW_KERNEL_LAMBDA {
+    bool present = test_block<true>(used_lanes, {batch.newest_blocks[i], batch.hashes[i].high});
+    for (uint32_t line = 1; kHasLaterLines && line < layer.shape.lines; ++line) {
+      present &= test_block<true>(used_lanes, later_probe(layer, batch.hashes[i], line));
     }
-    outcomes[i] = present ? AddOutcome::kPresent : AddOutcome::kAdded;
-    added += present ? 0U : 1U;
+    return !present;
+  });
+}
+
+ItemSet set_bits(const BloomLayer& stored_layer, const BloomBatch& batch, const ItemSet& items) {
+  // A copy, which the stores to the blocks cannot alias.
+  const BloomLayer layer = stored_layer;
+  return layer.shape.lines == 1 ? set_lines<false>(layer, batch, items)
+                                : set_lines<true>(layer, batch, items);
+}
+
+BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
+                                      const BloomFilter::ShardGuard& guard) {
+  static_assert(BloomParams::kMaxShards <= BloomBatch::kMaxItems, "an ItemSet holds the shards");
+  alignas(64) std::array<uint8_t, BloomBatch::kMaxItems> shard_ids{};
+  for (size_t i = 0; i < batch.size; ++i) {
+    shard_ids[i] = static_cast<uint8_t>(shard_of(layer, batch.hashes[i]));
+  }
+  ItemSet shards{};
+  if (batch.size >= 2 * size_t{layer.shape.shards}) {
+    shards = first_items(layer.shape.shards);
+  } else {
+    for_each_item(batch.open, [&](size_t i) {
+      shards[shard_ids[i] / 64] |= uint64_t{1} << (shard_ids[i] % 64);
+    });
+  }
+  for_each_item(shards, [&](size_t shard) { guard.will_lock(static_cast<uint32_t>(shard)); });
+
+  ItemSet added{};
+  const hn::CappedTag<uint8_t, 64> d;
+  for (size_t word = 0; word < shards.size(); ++word) {
+    for (uint64_t rest = shards[word]; rest != 0; rest &= rest - 1) {
+      const auto shard =
+          static_cast<uint32_t>((word * 64) + hwy::Num0BitsBelowLS1Bit_Nonzero64(rest));
+      ItemSet items{};
+      for (size_t i = 0; i < batch.size; i += hn::Lanes(d)) {
+        std::array<uint8_t, 8> bits{};
+        hn::StoreMaskBits(
+            d, hn::Eq(hn::Load(d, shard_ids.data() + i), hn::Set(d, static_cast<uint8_t>(shard))),
+            bits.data());
+        items[i / 64] |= (std::bit_cast<uint64_t>(bits) << (i % 64)) & batch.open[i / 64];
+      }
+      guard.lock(shard);
+      items = set_bits(layer, batch, items);
+      guard.unlock(shard);
+      for (size_t i = 0; i < added.size(); ++i) added[i] |= items[i];
+    }
   }
   return added;
 }
@@ -133,15 +181,21 @@ namespace winnow::bloom {
 
 HWY_EXPORT(drop_present);
 HWY_EXPORT(set_bits);
+HWY_EXPORT(set_bits_by_shard);
 HWY_EXPORT(target_name);
 
-void drop_present(const BloomLayer& layer, BloomBatch& batch, bool prefetched) {
-  HWY_DYNAMIC_DISPATCH(drop_present)(layer, batch, prefetched);
+void drop_present(const BloomLayer& layer, BloomBatch& batch, bool is_newest) {
+  HWY_DYNAMIC_DISPATCH(drop_present)(layer, batch, is_newest);
 }
 
-size_t set_bits(const BloomLayer& layer, const BloomBatch& batch, std::span<const uint16_t> indices,
-                AddOutcome* outcomes) {
-  return HWY_DYNAMIC_DISPATCH(set_bits)(layer, batch, indices, outcomes);
+BloomBatch::ItemSet set_bits(const BloomLayer& layer, const BloomBatch& batch,
+                             const BloomBatch::ItemSet& items) {
+  return HWY_DYNAMIC_DISPATCH(set_bits)(layer, batch, items);
+}
+
+BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
+                                      const BloomFilter::ShardGuard& guard) {
+  return HWY_DYNAMIC_DISPATCH(set_bits_by_shard)(layer, batch, guard);
 }
 
 }  // namespace winnow::bloom

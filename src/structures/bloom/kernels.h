@@ -4,18 +4,21 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
+#include "structures/bloom/batch.h"
 #include "winnow/bloom_filter.h"
 
 namespace winnow::bloom {
 
-// Drops from batch.open the items that `layer` holds. `prefetched`: their first lines are under
-// way.
-void drop_present(const BloomLayer& layer, BloomBatch& batch, bool prefetched);
+// Drops from batch.open the items that `layer` holds.
+void drop_present(const BloomLayer& layer, BloomBatch& batch, bool is_newest);
 
-// Sets the bits of the items at `indices`, in that order. Returns how many were new.
-size_t set_bits(const BloomLayer& layer, const BloomBatch& batch, std::span<const uint16_t> indices,
-                AddOutcome* outcomes);
+// These set the bits of some items in the newest layer, in order, and return those that were new.
+BloomBatch::ItemSet set_bits(const BloomLayer& layer, const BloomBatch& batch,
+                             const BloomBatch::ItemSet& items);
+// The open items, a shard at a time. Shards share no block, so the outcomes and the bytes are those
+// of set_bits().
+BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
+                                      const BloomFilter::ShardGuard& guard);
 
 }  // namespace winnow::bloom

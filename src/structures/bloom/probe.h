@@ -19,6 +19,11 @@ inline uint64_t multiply_high(uint64_t a, uint64_t b) {
 
 inline uint64_t fold(uint64_t a, uint64_t b) { return multiply_high(a, b) ^ (a * b); }
 
+// The shard that owns every block of the item.
+inline uint64_t shard_of(const BloomLayer& layer, Hash128 hash) {
+  return multiply_high(hash.low, layer.shape.shards);
+}
+
 inline Probe first_probe(const BloomLayer& layer, Hash128 hash) {
   const uint64_t block = multiply_high(hash.low, layer.shape.blocks());
   return {layer.words + (block * BloomLayerShape::kLanes), hash.high};
@@ -32,8 +37,8 @@ inline Probe later_probe(const BloomLayer& layer, Hash128 hash, uint64_t line) {
   constexpr uint64_t kPatternFactor = 0x3c6ef372fe94f82b;
   const uint64_t mixed = fold(hash.low ^ (line * kLowStep), hash.high ^ (line * kHighStep));
   const uint64_t per_shard = layer.shape.blocks_per_shard;
-  const uint64_t block = (bloom_shard(hash, layer.shape.shards) * per_shard) +
-                         multiply_high(mixed * kLowStep, per_shard);
+  const uint64_t block =
+      (shard_of(layer, hash) * per_shard) + multiply_high(mixed * kLowStep, per_shard);
   return {layer.words + (block * BloomLayerShape::kLanes), fold(mixed ^ hash.high, kPatternFactor)};
 }
 

@@ -63,24 +63,21 @@ uint64_t read_capacity(ArgReader& args, Complaints complaints) {
   return capacity;
 }
 
-uint32_t read_expansion(ArgReader& args, Complaints complaints) {
-  const auto expansion = static_cast<uint64_t>(args.integer(complaints.not_a_number));
-  args.require(expansion <= BloomParams::kMaxExpansion, complaints.out_of_range);
+uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view complaint) {
+  args.require(expansion >= 0 && expansion <= BloomParams::kMaxExpansion, complaint);
   return static_cast<uint32_t>(expansion);
 }
 
 Deadline read_reserve_options(const Call& call, ArgReader& args, BloomParams& params) {
   Deadline deadline;
   bool is_nonscaling = false;
-  bool names_growth = false;
+  std::optional<int64_t> expansion;
   while (args.more()) {
     if (args.take("nonscaling")) {
       is_nonscaling = true;
     } else if (args.take("expansion")) {
       args.require(args.more(), "ERR no expansion");
-      params.expansion = read_expansion(
-          args, {"ERR bad expansion", "ERR expansion must be in the range [0, 32768]"});
-      names_growth = params.expansion != 0;
+      expansion = args.integer("ERR bad expansion");
     } else if (args.take("seed")) {
       params.seed = args.unsigned_integer("ERR seed must be an unsigned 64-bit integer");
     } else if (args.take("shards")) {
@@ -94,8 +91,10 @@ Deadline read_reserve_options(const Call& call, ArgReader& args, BloomParams& pa
       args.fail(fmt::format("ERR unknown option '{}'", args.text().substr(0, 128)));
     }
   }
-  args.require(!is_nonscaling || !names_growth, "Nonscaling filters cannot expand");
-  if (is_nonscaling) params.expansion = 0;
+  args.require(!is_nonscaling || expansion.value_or(0) == 0, "Nonscaling filters cannot expand");
+  params.expansion =
+      checked_expansion(args, expansion.value_or(is_nonscaling ? 0 : params.expansion),
+                        "ERR expansion must be in the range [0, 32768]");
   return deadline;
 }
 
@@ -129,7 +128,9 @@ void add_items(Call& call, const ItemBatch& batch, const std::optional<BloomPara
   Answers<AddOutcome> answers(batch.items().size());
   const std::span<AddOutcome> outcomes = answers.span();
   if (!call.keys.is_exclusive()) {
-    auto* filter = value_as<BloomValue>(call.keys.find(call.key));
+    // A lone thread has nobody to share the filter with, and saves the shard locks.
+    auto* filter =
+        call.server.settings.threads > 1 ? value_as<BloomValue>(call.keys.find(call.key)) : nullptr;
     if (filter != nullptr && !filter->is_loading() &&
         filter->try_add_in_parallel(batch.items(), outcomes)) {
       call.keys.note_write(call.key);
@@ -170,7 +171,7 @@ void insert(Call& call) {
     } else if (takes_value("capacity")) {
       params.capacity = read_capacity(args, {"Bad capacity", "Bad capacity"});
     } else if (takes_value("expansion")) {
-      params.expansion = read_expansion(args, {"Bad expansion", "Bad expansion"});
+      params.expansion = checked_expansion(args, args.integer("Bad expansion"), "Bad expansion");
     } else if (args.take("nocreate")) {
       creates = false;
     } else {

@@ -1,8 +1,6 @@
 #include "types/bloom/bloom_value.h"
 
 #include <algorithm>
-#include <array>
-#include <mutex>
 
 #include "types/filter/shard_locks.h"
 
@@ -75,57 +73,14 @@ Status BloomValue::add(BloomFilter::Items items, std::span<AddOutcome> outcomes,
 }
 
 bool BloomValue::try_add_in_parallel(BloomFilter::Items items, std::span<AddOutcome> outcomes) {
-  const uint32_t shards = filter_.newest_layer().shape.shards;
-  if (shards == 1) return false;
-  // A thread counts its adds before it withdraws them here, so none is missed by both reads.
-  std::atomic<uint64_t>& under_way = ShardLocks(this).adds_under_way();
-  const uint64_t claimed = under_way.fetch_add(items.size()) + items.size();
-  const bool fits = claimed + filter_.items() <= filter_.capacity();
-  if (fits) {
-    uint64_t added = 0;
-    for (size_t start = 0; start < items.size(); start += BloomBatch::kMaxItems) {
-      added += add_batch_by_shard(batch_at(items, start), batch_at(outcomes, start), shards);
-    }
-    filter_.count_added(added);
-  }
-  under_way.fetch_sub(items.size());
-  return fits;
-}
-
-// The grouping keeps each shard's items in order, and shards share no block. So the outcomes and
-// the bytes are those of adding the items one by one.
-size_t BloomValue::add_batch_by_shard(BloomFilter::Items items, std::span<AddOutcome> outcomes,
-                                      uint32_t shards) {
-  BloomBatch batch;
-  filter_.prepare_add(items, batch, outcomes);
-  const std::span<const uint16_t> open(batch.open.data(), batch.open_count);
+  if (filter_.newest_layer().shape.shards == 1) return false;
   const ShardLocks locks(this);
-  size_t added = 0;
-  const auto insert = [&](uint32_t shard, std::span<const uint16_t> indices) {
-    const std::scoped_lock lock(locks[shard]);
-    added += filter_.insert(batch, indices, outcomes);
-  };
-  const auto shard_of = [&](uint16_t index) { return bloom_shard(batch.hashes[index], shards); };
-
-  if (open.size() < shards) {
-    for (const uint16_t& index : open) insert(shard_of(index), {&index, 1});
-    return added;
-  }
-  std::array<uint16_t, BloomParams::kMaxShards + 1> starts;
-  std::fill_n(starts.begin(), shards + 1, 0);
-  for (const uint16_t index : open) ++starts[shard_of(index)];
-  for (uint32_t shard = 0; shard < shards; ++shard) {
-    __builtin_prefetch(&locks[shard], 1);
-    starts[shard + 1] += starts[shard];
-  }
-  std::array<uint16_t, BloomBatch::kMaxItems> grouped;
-  for (size_t n = open.size(); n-- > 0;) grouped[--starts[shard_of(open[n])]] = open[n];
-  for (uint32_t shard = 0; shard < shards; ++shard) {
-    const std::span<const uint16_t> indices(&grouped[0] + starts[shard],
-                                            &grouped[0] + starts[shard + 1]);
-    if (!indices.empty()) insert(shard, indices);
-  }
-  return added;
+  // A thread counts its adds before it withdraws them here, so none is missed by both reads.
+  const uint64_t claimed = locks.adds_under_way().fetch_add(items.size()) + items.size();
+  const bool fits = claimed + filter_.items() <= filter_.capacity();
+  if (fits) filter_.add_in_parallel(items, outcomes, locks);
+  locks.adds_under_way().fetch_sub(items.size());
+  return fits;
 }
 
 }  // namespace winnow

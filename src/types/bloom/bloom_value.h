@@ -56,8 +56,6 @@ class BloomValue final : public FilterValue {
                                      const Origin& origin, MemoryBudget& budget);
   static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget);
   Status grow(const BloomLayerShape& shape, MemoryBudget& budget);
-  size_t add_batch_by_shard(BloomFilter::Items items, std::span<AddOutcome> outcomes,
-                            uint32_t shards);
   uint64_t identity() const;
 
   BloomFilter filter_;

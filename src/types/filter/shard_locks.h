@@ -11,15 +11,20 @@
 
 #include "base/allocation.h"
 #include "base/rw_lock.h"
+#include "winnow/bloom_filter.h"
 
 namespace winnow {
 
-class ShardLocks {
+class ShardLocks final : public BloomFilter::ShardGuard {
  public:
   explicit ShardLocks(const void* owner)
       : start_((reinterpret_cast<uintptr_t>(owner) * 0x9e3779b97f4a7c15) >> 32U) {}
 
   RwLock& operator[](uint32_t shard) const { return slot(shard).lock; }
+
+  void will_lock(uint32_t shard) const override { __builtin_prefetch(&slot(shard), 1); }
+  void lock(uint32_t shard) const override { slot(shard).lock.lock(); }
+  void unlock(uint32_t shard) const override { slot(shard).lock.unlock(); }
 
   // Items that threads are adding to the value just now. Sharing can only make it too high.
   std::atomic<uint64_t>& adds_under_way() const { return slot(0).adds_under_way; }

@@ -1,0 +1,10 @@
+global:
+  scrape_interval: 15s
+
+scrape_configs:
+  - job_name: winnow
+    static_configs:
+      - targets: ["127.0.0.1:9379"]
+    # For a server with metrics-token:
+    # authorization:
+    #   credentials_file: /run/secrets/winnow-metrics-token

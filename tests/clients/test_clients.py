@@ -1,0 +1,76 @@
+"""Stock clients with their default settings. PYTHONPATH picks another redis-py."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import redis
+
+
+def redis_cli(server, *words, **options):
+    return subprocess.run(["redis-cli", "-p", str(server.port), *words], capture_output=True,
+                          check=True, text=True, timeout=60, **options).stdout
+
+
+def test_redis_cli(server):
+    assert redis_cli(server, "BF.MADD", "f", "a", "b") == "1\n1\n"
+    assert redis_cli(server, "-3", "BF.EXISTS", "f", "a") == "(true)\n"
+    assert redis_cli(server, "--scan") == "f\n"
+    assert "summary: Adds an item" in redis_cli(server, input="help BF.ADD\n").replace("\x1b[0m", "")
+    piped = redis_cli(server, "--pipe", input="".join(f"BF.ADD f {i}\r\n" for i in range(5000)))
+    assert "errors: 0, replies: 5000" in piped
+
+
+def test_redis_benchmark(server):
+    result = subprocess.run(["redis-benchmark", "-p", str(server.port), "-n", "2000", "--csv", "-t",
+                             "ping,set,get,incr,mset"], capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert len(result.stdout.splitlines()) == 7
+    assert server.client()("GET", "counter:__rand_int__") == b"2000"
+
+
+def test_redis_py_filters(server):
+    filters = redis.Redis(port=server.port).bf()
+    assert filters.create("f", 0.001, 1000, expansion=4)
+    assert filters.add("f", "a") == 1
+    assert filters.madd("f", "a", "b") == [0, 1]
+    assert filters.insert("f", ["c"], noCreate=True) == [1]
+    assert filters.exists("f", "z") == 0
+    info = filters.info("f")
+    assert (info.capacity, info.insertedNum, info.expansionRate) == (1000, 3, 4)
+    iterator, chunk = filters.scandump("f", 0)
+    while iterator != 0:
+        filters.loadchunk("g", iterator, chunk)
+        iterator, chunk = filters.scandump("f", iterator)
+    assert filters.mexists("g", "a", "c", "z") == [1, 1, 0]
+
+
+def test_redis_py_everything_else(start):
+    server = start("--requirepass", "secret")
+    stock = redis.Redis(port=server.port, password="secret", client_name="app")
+    assert stock.set("n", 1, ex=100) and stock.ttl("n") == 100
+
+    def double(pipe):
+        value = int(pipe.get("n"))
+        pipe.multi()
+        pipe.set("n", 2 * value).incrbyfloat("n", 0.5)
+
+    assert stock.transaction(double, "n") == [True, 2.5]
+    assert stock.restore("m", 0, stock.dump("n")) and sorted(stock.scan_iter()) == [b"m", b"n"]
+    assert stock.info()["db0"]["keys"] == 2
+    assert stock.client_info()["name"] == stock.client_list()[0]["name"] == "app"
+    assert stock.command()["mset"]["step_count"] == 2
+    assert stock.config_set("slowlog-log-slower-than", 0) and stock.get("n")
+    assert stock.slowlog_get()[0]["command"] == b"GET n"
+    with pytest.raises(redis.ResponseError, match="unknown command"):
+        stock.lpush("list", "x")
+
+
+@pytest.mark.full
+def test_node_redis_and_ioredis(server, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "node", tmp_path / "node")
+    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=folder,
+                   check=True, timeout=300)
+    subprocess.run(["node", "clients.mjs", str(server.port)], cwd=folder, check=True, timeout=60)
+    assert server.client()("EXISTS", "node-redis", "ioredis") == 2

@@ -1,0 +1,14 @@
+import json
+
+import pytest
+
+from differential import RECORDING, answers
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_replies_are_those_recorded_from_redis_with_redisbloom(server, protocol):
+    rows = [json.loads(line) for line in RECORDING.read_text().splitlines()]
+    assert len(rows) > 2000
+    replies = answers(("127.0.0.1", server.port), protocol, [row[0] for row in rows])
+    for row, reply in zip(rows, replies):
+        assert reply == row[1 if protocol == 2 else -1], row[0]

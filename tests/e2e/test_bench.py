@@ -1,0 +1,40 @@
+import json
+import subprocess
+
+import pytest
+
+from harness import BIN, free_ports
+
+
+def bench(port, *flags):
+    command = [BIN / "winnow-bench", "--server", f"127.0.0.1:{port}", *map(str, flags)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def test_every_row_runs_beside_a_peer_and_leaves_other_keys_alone(start, server, client):
+    peer = start()
+    client("SET", "mine", "kept")
+    result = bench(server.port, "--peer", f"127.0.0.1:{peer.port}", "--scale", 0.002, "--rounds", 1,
+                   "--json")
+    rows = {row["row"]: row for row in json.loads(result.stdout)}
+    listed = bench(server.port, "--list").stdout.split()
+    assert set(listed) - {"threads-add", "threads-query"} <= set(rows)
+    madd = rows["bf-madd"]
+    assert madd["ratio"] == pytest.approx(madd["peer"]["ns_per_item"] / madd["this"]["ns_per_item"])
+    assert 0 < madd["this"]["p50_us"] <= madd["this"]["p99_us"]
+    assert 0 < rows["accuracy-0.01-nonscaling"]["this"]["error_rate"] < 0.02
+    assert client("KEYS", "*") == [b"mine"]
+
+
+@pytest.mark.parametrize("distribution", ["uniform", "skewed", "hot"])
+def test_a_custom_load_sends_what_was_asked(server, client, distribution):
+    result = bench(server.port, "--command", "bf.mexists", "--batch", 10, "--keys", 5, "--preload",
+                   1000, "--items", 3000, "--rounds", 2, "--distribution", distribution)
+    assert "ns_per_item" in result.stdout
+    assert b"cmdstat_bf.mexists:calls=600," in client("INFO", "commandstats")
+
+
+def test_a_failure_is_named_and_not_timed(start):
+    assert "cannot connect" in bench(free_ports(1)[0], "--rows", "bf-madd").stderr
+    result = bench(start("--maxmemory", "1mb").port, "--rows", "bf-madd")
+    assert result.returncode == 1 and "OOM" in result.stderr and result.stdout == ""

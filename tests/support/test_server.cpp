@@ -1,0 +1,95 @@
+#include "support/test_server.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+
+#include "types/catalog.h"
+
+namespace winnow::test {
+
+std::string encode(const Words& words) {
+  std::string bytes = fmt::format("*{}\r\n", words.size());
+  for (const std::string& word : words) bytes += fmt::format("${}\r\n{}\r\n", word.size(), word);
+  return bytes;
+}
+
+Words with_items(Words head, std::string_view prefix, uint64_t first, uint64_t end) {
+  for (uint64_t i = first; i < end; ++i) head.push_back(fmt::format("{}{}", prefix, i));
+  return head;
+}
+
+size_t count_of(std::string_view part, std::string_view text) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
+TestServer::TestServer()
+    : settings_(std::make_unique<Settings>()),
+      state_(std::make_unique<ServerState>(*settings_, full_catalog())) {
+  // Parallel adds are tested on a machine of any size.
+  settings_->threads = 2;
+}
+
+TestClient::TestClient(TestServer& server) : session_(server.state(), {}) {
+  is_closed_ = !session_.admit();
+}
+
+std::string TestClient::send(std::string_view input) {
+  using Next = Session::Next;
+  input_ += input;
+  std::string replies;
+  size_t consumed = 0;
+  for (Next next = Next::kRun; next != Next::kReadInput && !is_closed_;) {
+    const std::string_view rest = std::string_view(input_).substr(consumed);
+    const auto progress = next == Next::kRun ? session_.run(rest) : session_.run_long_request(rest);
+    consumed += progress.consumed;
+    next = progress.next;
+    is_closed_ = next == Next::kClose;
+    replies += session_.output().view();
+    session_.output().consume(session_.output().size());
+    session_.output().trim(0);
+  }
+  input_.erase(0, consumed);
+  return replies;
+}
+
+int64_t TestClient::integer(const Words& words) {
+  const std::string reply = (*this)(words);
+  const size_t colon = reply.find(':');
+  if (reply.starts_with('-') || colon == std::string::npos) throw std::runtime_error(reply);
+  return std::stoll(reply.substr(colon + 1));
+}
+
+std::string TestClient::bulk(const Words& words) {
+  const std::string reply = (*this)(words);
+  const size_t dollar = reply.find('$');
+  if (reply.starts_with('-') || dollar == std::string::npos) throw std::runtime_error(reply);
+  const size_t start = reply.find('\n', dollar) + 1;
+  return reply.substr(start, reply.size() - start - 2);
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = std::filesystem::temp_directory_path() / "winnow-test-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path TemporaryFolder::write(const std::string& name,
+                                             std::string_view content) const {
+  std::filesystem::path file = path_ / name;
+  std::filesystem::create_directories(file.parent_path());
+  std::ofstream(file, std::ios::binary) << content;
+  return file;
+}
+
+}  // namespace winnow::test

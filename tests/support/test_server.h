@@ -1,0 +1,70 @@
+// A whole server but for its sockets, and clients that talk RESP to it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "command/session.h"
+
+namespace winnow::test {
+
+using Words = std::vector<std::string>;
+
+std::string encode(const Words& words);
+// `head`, and then the items "<prefix>first" up to before "<prefix>end".
+Words with_items(Words head, std::string_view prefix, uint64_t first, uint64_t end);
+size_t count_of(std::string_view part, std::string_view text);
+
+class TestServer {
+ public:
+  TestServer();
+
+  Settings& settings() { return *settings_; }
+  ServerState& state() { return *state_; }
+  uint64_t used_memory() { return state_->keyspace.budget().used(); }
+
+ private:
+  std::unique_ptr<Settings> settings_;
+  std::unique_ptr<ServerState> state_;
+};
+
+class TestClient {
+ public:
+  explicit TestClient(TestServer& server);
+
+  // These give the replies' bytes.
+  std::string send(std::string_view input);
+  std::string operator()(const Words& words) { return send(encode(words)); }
+  std::string operator()(const char* line) { return send(std::string(line) + "\r\n"); }
+
+  int64_t integer(const Words& words);
+  // The content of a reply that is, or ends in, one bulk string.
+  std::string bulk(const Words& words);
+  bool is_closed() const { return is_closed_; }
+
+ private:
+  Session session_;
+  std::string input_;
+  bool is_closed_ = false;
+};
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path write(const std::string& name, std::string_view content) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace winnow::test

@@ -1,0 +1,166 @@
+// What every type must do. A new type adds a line to samples().
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/xxh3.h"
+#include "support/test_server.h"
+
+namespace winnow::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+struct Sample {
+  std::string name;
+  // They make the key "k".
+  std::vector<Words> commands;
+  // It reads "k", and shows its content.
+  Words query;
+};
+
+std::vector<Sample> samples() {
+  const Words get{"GET", "k"};
+  const Words mexists = with_items({"BF.MEXISTS", "k"}, "i", 0, 1000);
+  const Words madd = with_items({"BF.MADD", "k"}, "i", 0, 350);
+  return {
+      {"string_empty", {{"SET", "k", ""}}, get},
+      {"string_short", {{"SET", "k", std::string("a\0\r\n", 4)}}, get},
+      {"string_long", {{"SET", "k", std::string((2U << 20U) + 1, 'x')}}, get},
+      {"bloom_grown", {madd}, mexists},
+      {"bloom_full",
+       {{"BF.RESERVE", "k", "1e-5", "40", "NONSCALING", "SHARDS", "3"}, madd},
+       mexists},
+      {"bloom_large", {{"BF.RESERVE", "k", "0.001", "3000000", "SEED", "7"}, madd}, mexists},
+  };
+}
+
+// The start of each chunk, and the end of the last.
+std::vector<size_t> chunk_bounds(const std::string& payload) {
+  std::vector<size_t> bounds{0};
+  while (bounds.back() < payload.size()) {
+    uint64_t size = 0;
+    std::memcpy(&size, &payload[bounds.back() + 4], sizeof size);
+    bounds.push_back(bounds.back() + 12 + size + 8);
+  }
+  return bounds;
+}
+
+// Changes one byte and mends the checksum, as a faulty or hostile writer would.
+std::string resealed(std::string payload, size_t start, size_t end, size_t at, char byte) {
+  payload[at] = byte;
+  const uint64_t checksum = xxh3_64(std::string_view(payload).substr(start, end - 8 - start));
+  std::memcpy(&payload[end - 8], &checksum, sizeof checksum);
+  return payload;
+}
+
+class Conformance : public testing::TestWithParam<Sample> {
+ protected:
+  Conformance() {
+    for (const Words& command : GetParam().commands) client(command);
+    answers = client(GetParam().query);
+    payload = client.bulk({"DUMP", "k"});
+  }
+
+  bool is_small() const { return payload.size() < 10000; }
+
+  void expect_refused(const std::string& damaged) {
+    const uint64_t before = server.used_memory();
+    EXPECT_THAT(client({"RESTORE", "k", "0", damaged, "REPLACE"}), StartsWith("-ERR"));
+    EXPECT_EQ(server.used_memory(), before);
+  }
+
+  TestServer server;
+  TestClient client{server};
+  std::string answers;
+  std::string payload;
+};
+
+TEST_P(Conformance, SurvivesDumpCopyAndRename) {
+  TestServer other_server;
+  TestClient other(other_server);
+  EXPECT_EQ(other({"RESTORE", "a", "0", payload}), "+OK\r\n");
+  EXPECT_EQ(other.send("COPY a b\r\nDEL a\r\nRENAME b k\r\n"), ":1\r\n:1\r\n+OK\r\n");
+  EXPECT_TRUE(other(GetParam().query) == answers);
+  EXPECT_TRUE(other.bulk({"DUMP", "k"}) == payload);
+  EXPECT_EQ(other_server.used_memory(), server.used_memory());
+}
+
+TEST_P(Conformance, ChunksAreBounded) {
+  const auto bounds = chunk_bounds(payload);
+  for (size_t i = 1; i < bounds.size(); ++i)
+    EXPECT_LE(bounds[i] - bounds[i - 1], Value::kMaxPieceBytes + 256);
+}
+
+TEST_P(Conformance, RefusesWhatIsCutShortExtendedOrDamaged) {
+  const auto bounds = chunk_bounds(payload);
+  for (size_t i = 0; i + 1 < bounds.size(); ++i) expect_refused(payload.substr(0, bounds[i]));
+  expect_refused(payload + payload);
+  for (size_t at = 0; at < payload.size(); at += is_small() ? 1 : payload.size() / 7) {
+    expect_refused(payload.substr(0, at));
+    std::string flipped = payload;
+    flipped[at] ^= 1;
+    expect_refused(flipped);
+  }
+  EXPECT_TRUE(client(GetParam().query) == answers);
+}
+
+TEST_P(Conformance, NamesAVersionOrTypeThatItDoesNotKnow) {
+  const size_t end = chunk_bounds(payload)[1];
+  const auto restore = [&](size_t at, char byte) {
+    return client({"RESTORE", "n", "0", resealed(payload, 0, end, at, byte)});
+  };
+  EXPECT_THAT(restore(2, 9), HasSubstr("chunk format version 9 is not supported"));
+  EXPECT_THAT(restore(13, 'Z'), HasSubstr("unknown type 'Z"));
+  EXPECT_THAT(restore(13 + static_cast<size_t>(payload[12]), 9),
+              HasSubstr("format version 9 is not supported"));
+}
+
+TEST_P(Conformance, NoWellSealedLieCrashesOrLeaks) {
+  server.settings().max_memory_bytes = 64 * Settings::kMiB;
+  const auto bounds = chunk_bounds(payload);
+  for (size_t i = 0; i + 1 < bounds.size() && is_small(); ++i) {
+    for (size_t at = bounds[i]; at < bounds[i + 1] - 8; ++at) {
+      for (const char byte : {'\x00', '\x01', '\xff'}) {
+        client({"RESTORE", "k", "0", resealed(payload, bounds[i], bounds[i + 1], at, byte),
+                "REPLACE"});
+        for (const Words& command : {GetParam().query, GetParam().commands.back(), {"STATS", "k"}})
+          client(command);
+      }
+    }
+  }
+  client("DEL k");
+  EXPECT_EQ(server.used_memory(), 0U);
+}
+
+TEST_P(Conformance, IsChargedWhatItReportsAndMustFitTheLimit) {
+  const auto reported = static_cast<uint64_t>(client.integer({"MEMORY", "USAGE", "k"}));
+  // The rest is the smallest name table.
+  EXPECT_EQ(server.used_memory(), reported + 64);
+  EXPECT_GE(reported + 512, payload.size());
+  server.settings().max_memory_bytes = server.used_memory() + reported - 1;
+  EXPECT_THAT(client("COPY k j"), StartsWith("-OOM"));
+  EXPECT_THAT(client({"RESTORE", "j", "0", payload}), StartsWith("-OOM"));
+  EXPECT_EQ(client("DEL k j"), ":1\r\n");
+  EXPECT_EQ(server.used_memory(), 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, Conformance, testing::ValuesIn(samples()),
+                         [](const auto& sample) { return sample.param.name; });
+
+TEST(ConformanceSamples, CoverEveryType) {
+  TestServer server;
+  std::set<std::string> sampled;
+  for (const Sample& sample : samples())
+    sampled.insert(sample.name.substr(0, sample.name.find('_')));
+  for (const ValueType* type : server.state().types)
+    EXPECT_TRUE(sampled.contains(std::string(type->name))) << type->name;
+}
+
+}  // namespace
+}  // namespace winnow::test
