@@ -30,10 +30,10 @@ def syntax(node: Node) -> str:
     elif node["type"] == "block":
         text = " ".join(parts)
     else:
-        value = "" if node["type"] == "pure-token" else node["name"]
-        text = f"{node.get('token', '')} {value}".strip()
+        text = "" if node["type"] == "pure-token" else node["name"]
     if "multiple" in flags:
         text = f"{text} [{text} ...]"
+    text = f"{node.get('token', '')} {text}".strip()
     return f"[{text}]" if "optional" in flags else text
 
 

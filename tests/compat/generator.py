@@ -28,7 +28,7 @@ BF.ADD key item | BF.ADD key item | BF.MADD key item item* | BF.MADD key item it
 BF.INSERT key insert_option* ITEMS item item* | BF.INSERT key insert_option* | BF.CARD key
 BF.EXISTS key item | BF.MEXISTS key item item* | BF.INFO key | BF.INFO key info_field
 BF.SCANDUMP key dump_iterator | BF.LOADCHUNK key load_iterator GARBAGE
-MULTI | EXEC | EXEC | EXEC | DISCARD | WATCH key key* | UNWATCH
+MULTI | EXEC | EXEC | EXEC | DISCARD | WATCH watched watched* | UNWATCH | BF.ADD FILTER item
 PING value* | ECHO value | SELECT database | TIME | LASTSAVE | AUTH value | AUTH user value
 HELLO bad_hello | CLIENT SETNAME name | CLIENT GETNAME | CLIENT ID | CLIENT SETINFO attribute name
 CLIENT KILL kill_filter | CLIENT LIST list_filter | container NOSUCH | container
@@ -141,6 +141,7 @@ class Generator:
 
 
 OPTIONS = {
+    "watched": "TEXT | FILTER",
     "pair": "key value",
     "expiry": "EX seconds | PX millis | EXAT at_seconds | PXAT at_millis",
     "set_option": "NX | XX | GET | GET | KEEPTTL | expiry | expiry | PERSIST | EX",

@@ -18,7 +18,7 @@ def test_half_of_a_dictionary_is_loaded_and_all_of_it_queried(server, sizing):
     stock = redis.Redis(port=server.port)
     filters = stock.bf()
     if sizing != "grown":
-        filters.create("words", 0.01, len(added), noScale=sizing == "nonscaling")
+        filters.create("words", 0.01, len(added), noScale=sizing == "nonscaling" or None)
 
     new = sum(in_batches(lambda *items: filters.madd("words", *items), added))
     answers = in_batches(lambda *items: filters.mexists("words", *items), words)

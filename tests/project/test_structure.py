@@ -1,0 +1,55 @@
+import re
+import subprocess
+
+from harness import BIN, ROOT
+
+# A folder may include those before it.
+LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "command", "types",
+          "metrics", "net", "server", "bench"]
+
+
+def includes():
+    for path in [*(ROOT / "src").rglob("*"), *(ROOT / "include").rglob("*")]:
+        if path.suffix in (".h", ".cpp"):
+            for included in re.findall(r'#include [<"](.+)[>"]', path.read_text()):
+                yield path.relative_to(ROOT), included
+
+
+def test_includes_point_one_way():
+    own = [(path, name) for path, name in includes() if name.split("/")[0] in LAYERS]
+    assert len(own) > 100
+    for path, name in own:
+        assert LAYERS.index(name.split("/")[0]) <= LAYERS.index(path.parts[1]), (path, name)
+
+
+def test_only_structures_and_types_name_a_concrete_type():
+    for path, name in includes():
+        if re.match(r"structures/|types/.*/|winnow/bloom_filter", name):
+            assert path.parts[1] in ("structures", "types", "bench"), (path, name)
+
+
+def test_only_the_network_folders_touch_sockets():
+    for path, name in includes():
+        if re.match(r"boost/(beast|asio/(ip|local|generic))", name):
+            assert path.parts[1] in ("net", "server", "bench"), (path, name)
+
+
+def test_the_command_reference_is_current(server):
+    made = subprocess.check_output([ROOT / "scripts/write-reference.py", str(server.port)])
+    assert made == (ROOT / "docs/commands.md").read_bytes()
+
+
+def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
+    usage = subprocess.check_output([BIN / "winnow-server", "--help"], text=True)
+    settings = set(re.findall(r"^  --([a-z-]+)", usage, re.MULTILINE)) - {"version"}
+    rows = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/configuration.md").read_text(), re.M)
+    assert settings == set(rows)
+    client("BF.ADD", "f", "x")
+    page = (ROOT / "docs/monitoring.md").read_text()
+    assert [name for name in client.stats("f") if f"`{name}`" not in page] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("proto/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
