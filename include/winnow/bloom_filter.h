@@ -66,6 +66,12 @@ class BloomFilter {
   BloomLayer layer(size_t index) const;
   BloomLayer newest_layer() const { return layer(layer_count() - 1); }
 
+  // A layer of this size or more gets its pages from the kernel as adds first touch them, which
+  // makes those adds slow. warm_up() takes that time for the newest layer at once.
+  static constexpr uint64_t kColdLayerBytes = uint64_t{8} << 20U;
+  bool is_warm() const;
+  void warm_up() const;
+
   // Growth under the caller's control, for a memory limit or to load stored layers.
 
   // Both arguments must be valid.

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <new>
@@ -14,6 +15,11 @@ namespace {
 constexpr size_t kHugePageBytes = size_t{2} << 20U;
 
 size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+// Asking for a cache line's alignment costs a whole line, which a tiny array cannot afford.
+std::align_val_t heap_alignment(size_t bytes) {
+  return std::align_val_t{bytes < 4096 ? sizeof(uint64_t) : kCacheLineBytes};
+}
 
 void* map_on_huge_pages(size_t bytes) {
   void* mapping = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE,
@@ -38,14 +44,22 @@ size_t zeroed_size(size_t bytes) {
 
 void* allocate_zeroed(size_t bytes) {
   if (bytes >= kHugePageBytes) return map_on_huge_pages(zeroed_size(bytes));
-  return std::memset(::operator new(bytes, std::align_val_t{kCacheLineBytes}), 0, bytes);
+  return std::memset(::operator new(bytes, heap_alignment(bytes)), 0, bytes);
+}
+
+void fault_in(void* memory, size_t bytes) {
+  // In steps, because every mmap and munmap of the process waits for the call.
+  for (size_t done = 0; done < bytes; done += kHugePageBytes) {
+    madvise(static_cast<char*>(memory) + done, std::min(kHugePageBytes, bytes - done),
+            MADV_POPULATE_WRITE);
+  }
 }
 
 void free_zeroed(void* memory, size_t bytes) {
   if (bytes >= kHugePageBytes) {
     munmap(memory, zeroed_size(bytes));
   } else {
-    ::operator delete(memory, std::align_val_t{kCacheLineBytes});
+    ::operator delete(memory, heap_alignment(bytes));
   }
 }
 

@@ -14,10 +14,12 @@ constexpr size_t heap_size(size_t bytes) {
   return (bytes + step - 1) & ~(step - 1);
 }
 
-// Aligned to a cache line. A large array is mapped on huge pages, which spares a TLB miss for each
-// probe, and takes no time until it is touched. Throws std::bad_alloc.
+// From 4 KiB it is aligned to a cache line. A large array is mapped on huge pages, which spares a
+// TLB miss for each probe, and takes no time until it is touched. Throws std::bad_alloc.
 void* allocate_zeroed(size_t bytes);
 void free_zeroed(void* memory, size_t bytes);
+// Has the kernel supply all pages of such an array now. Others may use the array meanwhile.
+void fault_in(void* memory, size_t bytes);
 size_t zeroed_size(size_t bytes);
 
 }  // namespace winnow

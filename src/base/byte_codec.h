@@ -3,7 +3,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -37,8 +36,7 @@ class ByteReader {
     requires std::is_arithmetic_v<T>
   T get() {
     T value{};
-    const std::string_view bytes = get_bytes(sizeof value);
-    if (ok_) std::memcpy(&value, bytes.data(), sizeof value);
+    get_bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <cctype>
 #include <cerrno>
 #include <cmath>
@@ -73,10 +74,9 @@ std::optional<uint64_t> parse_byte_size(std::string_view text) {
 std::string format_byte_size(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{}B", bytes);
   constexpr std::string_view kUnits = "KMGTPE";
-  auto scaled = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; scaled >= 1024; scaled /= 1024) ++unit;
-  return fmt::format("{:.2f}{}", scaled, kUnits[unit]);
+  const int power = (static_cast<int>(std::bit_width(bytes)) - 1) / 10;
+  return fmt::format("{:.2f}{}", std::ldexp(static_cast<double>(bytes), -10 * power),
+                     kUnits[static_cast<size_t>(power - 1)]);
 }
 
 }  // namespace winnow

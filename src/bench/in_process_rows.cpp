@@ -26,6 +26,7 @@ class ItemList {
  public:
   ItemList(uint64_t first, uint64_t count) {
     std::vector<size_t> ends;
+    ends.reserve(count);
     for (uint64_t i = 0; i < count; ++i)
       ends.push_back(bytes_.append(item_name(first + i, kItemBytes)).size());
     size_t start = 0;
@@ -58,6 +59,7 @@ double nanos_per_item(Items items, size_t threads, size_t batch, Work work) {
   int64_t start = 0;
   std::barrier ready(static_cast<ptrdiff_t>(threads), [&]() noexcept { start = steady_nanos(); });
   std::vector<std::jthread> workers;
+  workers.reserve(threads);
   for (size_t thread = 0; thread < threads; ++thread) {
     workers.emplace_back([&, thread] {
       pin_to_allowed_cpu(thread);
@@ -113,8 +115,8 @@ class HotFilter {
   }
 
  private:
-  std::atomic<uint64_t> no_limit_ = 0;
-  Keyspace keyspace_{no_limit_};
+  static inline const std::atomic<uint64_t> kNoLimit = 0;
+  Keyspace keyspace_{kNoLimit};
   Key key_ = keyspace_.key("hot");
 };
 

@@ -20,8 +20,14 @@ class ReplyCounter {
   const std::string& first_error() const { return first_error_; }
 
  private:
+  // Each returns how many bytes it took.
+  size_t take_bulk(std::string_view bytes);
+  size_t take_answers(std::string_view bytes);
+  size_t take_line(std::string_view bytes);
+  void finish_elements(size_t count);
+
   // Elements that the current reply still lacks.
-  int64_t elements_left_ = 0;
+  size_t elements_left_ = 0;
   size_t bulk_bytes_left_ = 0;
   uint64_t replies_ = 0;
   uint64_t ones_ = 0;

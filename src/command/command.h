@@ -39,6 +39,8 @@ inline constexpr CommandFlags kItemBatch = 1U << 11U;
 inline constexpr CommandFlags kSecret = 1U << 12U;
 // It creates its key, so the config file may declare an instance with it.
 inline constexpr CommandFlags kReserves = 1U << 13U;
+// Its work follows the size of the value that it names.
+inline constexpr CommandFlags kCopiesValue = 1U << 14U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {

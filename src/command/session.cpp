@@ -19,6 +19,8 @@ constexpr size_t kLookAhead = Keyspace::kMaxLookups;
 constexpr size_t kMaxPrefetchedItems = 8;
 
 constexpr size_t kMaxUntimedArguments = 5;
+// After this long, the loop's other connections get their turn.
+constexpr int64_t kMaxTurnNanos = kNanosPerMilli;
 
 bool is_long(const resp::Request& request) {
   const resp::Args args = request.args;
@@ -89,7 +91,6 @@ Session::Progress Session::run_batch(std::string_view input, bool on_event_loop)
   client_.activity.last_active_at.store(now_nanos_ / kNanosPerMilli, kRelaxed);
 
   Progress progress = run_requests(batch.requests(), on_event_loop);
-  record_untimed();
   if (progress.next != Next::kReadInput) {
     parser_.reset();
   } else if (!batch.error().empty()) {
@@ -112,26 +113,34 @@ Session::Progress Session::run_batch(std::string_view input, bool on_event_loop)
 
 Session::Progress Session::run_requests(std::span<const resp::Request> requests,
                                         bool on_event_loop) {
-  size_t consumed = 0;
+  const int64_t turn_end_nanos = now_nanos_ + kMaxTurnNanos;
+  Progress progress{0, Next::kReadInput};
   boost::container::static_vector<Step, kLookAhead> steps;
-  while (!requests.empty()) {
+  while (!requests.empty() && progress.next == Next::kReadInput) {
     steps.clear();
     while (!requests.empty() && steps.size() < kLookAhead) {
       steps.push_back(plan_step(requests, steps.empty() ? nullptr : &steps.back()));
       requests = requests.subspan(steps.back().run.size());
     }
     if (steps.size() > 1) prefetch({steps.data(), steps.size()});
-    for (const Step& step : steps) {
-      if (client_.is_killed.load(kRelaxed)) return {consumed, Next::kClose};
-      if (is_paused()) return {consumed, Next::kRun};
-      if (!run_step(step, on_event_loop)) return {consumed, Next::kRunLongRequest};
-      consumed = step.run.back().end;
-      if (client_.closes_after_reply) return {consumed, Next::kClose};
-      if (!on_event_loop) return {consumed, Next::kRun};
-    }
+    progress.next =
+        run_steps({steps.data(), steps.size()}, on_event_loop, turn_end_nanos, progress.consumed);
     record_untimed();
   }
-  return {consumed, Next::kReadInput};
+  return progress;
+}
+
+Session::Next Session::run_steps(std::span<const Step> steps, bool on_event_loop,
+                                 int64_t turn_end_nanos, size_t& consumed) {
+  for (const Step& step : steps) {
+    if (client_.is_killed.load(kRelaxed)) return Next::kClose;
+    if (is_paused() || now_nanos_ > turn_end_nanos) return Next::kRun;
+    if (!run_step(step, on_event_loop)) return Next::kRunLongRequest;
+    consumed = step.run.back().end;
+    if (client_.closes_after_reply) return Next::kClose;
+    if (!on_event_loop) return Next::kRun;
+  }
+  return Next::kReadInput;
 }
 
 Session::Step Session::plan_step(std::span<const resp::Request> requests,
@@ -192,7 +201,8 @@ bool Session::run_step(const Step& step, bool on_event_loop) {
 bool Session::call_handler(const Step& step, bool on_event_loop) {
   // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
   // as one.
-  const bool is_small = step.command->keys.last == 1 && step.run.size() == 1 &&
+  const bool is_small = step.command->keys.last == 1 && !step.command->has(kCopiesValue) &&
+                        step.run.size() == 1 &&
                         step.run.front().args.size() <= kMaxUntimedArguments;
   if (untimed_.command != step.command || !is_small) record_untimed();
 
@@ -200,6 +210,7 @@ bool Session::call_handler(const Step& step, bool on_event_loop) {
                  on_event_loop ? Patience::kGivesUp : Patience::kWaits);
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
   if (!lock_keys(call.command, call.args, step.key, keys)) return false;
+  if (!on_event_loop) keys.read_clock();
   invoke(call);
   keys.unlock();
   if (call.moved_to_background) return false;

@@ -19,7 +19,7 @@ class Session {
   enum class Next : uint8_t {
     // All whole requests have run.
     kReadInput,
-    // Whole requests may be left: the batch was full, or the client must read its replies first.
+    // Whole requests may be left: the turn is over, or the client must read its replies first.
     kRun,
     // The next request is long, or its keys are busy. Pass the input to run_long_request(), off the
     // event loop.
@@ -69,6 +69,9 @@ class Session {
   resp::ParseLimits parse_limits() const;
   Progress run_batch(std::string_view input, bool on_event_loop);
   Progress run_requests(std::span<const resp::Request> requests, bool on_event_loop);
+  // Gives kReadInput if all of them ran.
+  Next run_steps(std::span<const Step> steps, bool on_event_loop, int64_t turn_end_nanos,
+                 size_t& consumed);
   Step plan_step(std::span<const resp::Request> requests, const Step* previous) const;
   void prefetch(std::span<const Step> steps);
   // Returns false if the step must leave the event loop, and has not run.

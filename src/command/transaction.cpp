@@ -1,5 +1,6 @@
 #include "command/transaction.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace winnow {
@@ -42,29 +43,16 @@ Status Transaction::watch(Key key, KeyAccess& keys) {
   return {};
 }
 
-void Transaction::forget_watches() {
+void Transaction::unwatch_all() {
+  for (const auto& [name, deadline] : watched_) keyspace_.unwatch(keyspace_.key(name), changed_);
   watched_.clear();
   changed_ = false;
   if (watched_bytes_ != 0) client_memory_.release(std::exchange(watched_bytes_, 0));
 }
 
-void Transaction::unwatch_all() {
-  for (const auto& [name, deadline] : watched_) {
-    KeyAccess keys(keyspace_, 0);
-    const Key key = keys.key(name);
-    keys.lock(key, LockMode::kExclusive);
-    keys.unwatch(key, changed_);
-  }
-  forget_watches();
-}
-
 void Transaction::discard() {
-  unwatch_all();
-  close();
-}
-
-void Transaction::close() {
   constexpr size_t kKeptArguments = 64;
+  unwatch_all();
   open_ = failed_ = false;
   queue_.clear();
   arguments_.clear();
@@ -87,14 +75,9 @@ bool Transaction::lock(KeyAccess& keys) const {
   return everything ? keys.lock_everything() : keys.lock(named, LockMode::kExclusive);
 }
 
-bool Transaction::end_watches(KeyAccess& keys) {
-  bool intact = !changed_;
-  for (const auto& [name, deadline] : watched_) {
-    intact &= deadline.value_or(keys.now()) >= keys.now();
-    keys.unwatch(keys.key(name), changed_);
-  }
-  forget_watches();
-  return intact;
+bool Transaction::watches_hold(UnixMillis now) const {
+  const auto has_expired = [now](const auto& watch) { return watch.second.value_or(now) < now; };
+  return !changed_ && std::ranges::none_of(watched_, has_expired);
 }
 
 void Transaction::for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const {

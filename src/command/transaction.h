@@ -29,26 +29,22 @@ class Transaction {
   // Whether a command was refused while queueing, so that EXEC must not run the rest.
   bool has_failed() const { return failed_; }
   size_t size() const { return queue_.size(); }
-  size_t argument_count() const { return arguments_.size(); }
   size_t watch_count() const { return watched_.size(); }
 
   void begin() { open_ = true; }
   void fail() { failed_ = open_; }
   Status enqueue(const CommandRow& command, resp::Args args);
-  // The caller holds the key's exclusive lock.
+  // The caller holds the key's lock.
   Status watch(Key key, KeyAccess& keys);
 
-  // These two take locks, so the caller holds none.
   void unwatch_all();
   void discard();
 
   // Locks all that the queue and the watches touch. It gives up as KeyAccess::lock does.
   bool lock(KeyAccess& keys) const;
-  // After lock(). Returns false if a watched key has changed or expired.
-  bool end_watches(KeyAccess& keys);
+  // After lock(). False if a watched key has changed or expired.
+  bool watches_hold(UnixMillis now) const;
   void for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const;
-  // Ends the transaction once no key is watched.
-  void close();
 
  private:
   struct Queued {
@@ -57,7 +53,6 @@ class Transaction {
   };
 
   Status charge(size_t bytes, size_t& account);
-  void forget_watches();
 
   Keyspace& keyspace_;
   MemoryBudget& client_memory_;

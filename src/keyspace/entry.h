@@ -24,7 +24,9 @@ class Entry {
 
   // Holds no bytes yet, and has room for `bytes_size`.
   static Entry* allocate(std::string_view key, size_t bytes_size) {
-    auto* entry = new (::operator new(allocation_size(key.size(), bytes_size))) Entry(key.size());
+    void* memory = ::operator new(allocation_size(key.size(), bytes_size));
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.PlacementNew): it supposes that the size can wrap.
+    auto* entry = new (memory) Entry(key.size());
     std::ranges::copy(key, entry->tail());
     return entry;
   }

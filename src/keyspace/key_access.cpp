@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cassert>
+#include <mutex>
 #include <numeric>
 #include <shared_mutex>
 #include <utility>
@@ -152,8 +153,10 @@ bool KeyAccess::erase(Key key) {
 
 void KeyAccess::erase_everything() {
   assert(held_.size() == Keyspace::kStripeCount);
-  for (const Stripe& stripe : keyspace_.stripes_) {
-    if (!stripe.watchers) continue;
+  for (Stripe& stripe : keyspace_.stripes_) {
+    if (stripe.watchers == nullptr) continue;
+    const std::shared_lock lock(stripe.watchers_lock);
+    if (stripe.watchers == nullptr) continue;
     for (const auto& [name, flag] : *stripe.watchers) {
       if (find(key(name)) != nullptr) *flag = true;
     }
@@ -162,52 +165,52 @@ void KeyAccess::erase_everything() {
 }
 
 void KeyAccess::flag_watchers(Key key) const {
-  const auto [first, last] = stripe_of(key).watchers->equal_range(key.name);
+  Stripe& stripe = stripe_of(key);
+  const std::shared_lock lock(stripe.watchers_lock);
+  if (stripe.watchers == nullptr) return;
+  const auto [first, last] = stripe.watchers.load()->equal_range(key.name);
   for (auto watcher = first; watcher != last; ++watcher) *watcher->second = true;
 }
 
 void KeyAccess::watch(Key key, WatchFlag& flag) {
-  auto& watchers = stripe_of(key).watchers;
-  if (!watchers) watchers = std::make_unique<decltype(Stripe::watchers)::element_type>();
-  watchers->emplace(key.name, &flag);
-}
-
-void KeyAccess::unwatch(Key key, const WatchFlag& flag) {
-  auto& watchers = stripe_of(key).watchers;
-  const auto [first, last] = watchers->equal_range(key.name);
-  watchers->erase(
-      std::find_if(first, last, [&](auto& watcher) { return watcher.second == &flag; }));
-  if (watchers->empty()) watchers.reset();
+  Stripe& stripe = stripe_of(key);
+  const std::scoped_lock lock(stripe.watchers_lock);
+  if (stripe.watchers == nullptr) stripe.watchers = new Keyspace::Watchers;
+  stripe.watchers.load()->emplace(key.name, &flag);
 }
 
 template <class Read>
-void KeyAccess::read_stripe(uint32_t index, Read read) const {
+bool KeyAccess::read_stripe(uint32_t index, Read read) const {
   assert(held_.empty() || held_.size() == Keyspace::kStripeCount);
-  Stripe& stripe = keyspace_.stripes_[index];
-  if (stripe.names.size() == 0) return;
-  std::shared_lock lock(stripe.lock, std::defer_lock);
-  if (held_.empty()) lock.lock();
+  const Stripe& stripe = keyspace_.stripes_[index];
+  if (stripe.names.size() == 0) return true;
+  KeyAccess one_stripe(keyspace_, now_, patience_);
+  if (held_.empty() && !one_stripe.acquire({&index, 1}, LockMode::kShared)) return false;
   read(stripe);
+  return true;
 }
 
 // A cursor is a stripe's number times kTagCount, plus the first tag not yet visited.
-uint64_t KeyAccess::scan(uint64_t cursor, uint64_t count, const Visitor& visit) const {
+std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
+                                        const Visitor& visit) const {
   constexpr uint64_t kTagCount = NameTable::kTagCount;
   uint64_t seen = 0;
   while (cursor < Keyspace::kStripeCount * kTagCount) {
     if (seen >= count) return cursor;
     const auto first = static_cast<uint32_t>(cursor % kTagCount);
     uint64_t end = kTagCount;
-    read_stripe(static_cast<uint32_t>(cursor / kTagCount), [&](const Stripe& stripe) {
-      const uint64_t wanted = count - seen;
-      if (wanted < stripe.names.size()) {
-        end = std::min(kTagCount, first + 1 + (wanted * kTagCount / stripe.names.size()));
-      }
-      stripe.names.for_each(first, static_cast<uint32_t>(end), [&](const Entry& entry) {
-        ++seen;
-        if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
-      });
-    });
+    const bool was_read =
+        read_stripe(static_cast<uint32_t>(cursor / kTagCount), [&](const Stripe& stripe) {
+          const uint64_t wanted = count - seen;
+          if (wanted < stripe.names.size()) {
+            end = std::min(kTagCount, first + 1 + (wanted * kTagCount / stripe.names.size()));
+          }
+          stripe.names.for_each(first, static_cast<uint32_t>(end), [&](const Entry& entry) {
+            ++seen;
+            if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
+          });
+        });
+    if (!was_read) return std::nullopt;
     cursor += end - first;
   }
   return 0;

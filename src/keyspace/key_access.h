@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -42,6 +43,8 @@ class KeyAccess {
 
   Key key(std::string_view name) const { return keyspace_.key(name); }
   UnixMillis now() const { return now_; }
+  // For after a wait for the locks.
+  void read_clock() { now_ = unix_millis(); }
   MemoryBudget& budget() { return keyspace_.budget(); }
 
   // One of these three, once. They give false, with nothing locked, only with Patience::kGivesUp.
@@ -93,16 +96,15 @@ class KeyAccess {
 
   // For a command that changed a Value in place. The shared lock is enough.
   void note_write(Key key) const {
-    if (stripe_of(key).watchers) flag_watchers(key);
+    if (stripe_of(key).watchers.load(std::memory_order_relaxed) != nullptr) flag_watchers(key);
   }
   void watch(Key key, WatchFlag& flag);
-  void unwatch(Key key, const WatchFlag& flag);
 
   // These walk the stripes and lock each in turn. The caller has locked nothing, or everything.
 
   // Visits about `count` keys and returns the next cursor; 0 starts and ends. A key that exists
-  // throughout is visited exactly once.
-  uint64_t scan(uint64_t cursor, uint64_t count, const Visitor& visit) const;
+  // throughout is visited exactly once. Empty if it gave up on a lock.
+  std::optional<uint64_t> scan(uint64_t cursor, uint64_t count, const Visitor& visit) const;
   // Visits the entries that hold a Value.
   void for_each_value(const Visitor& visit) const;
 
@@ -126,7 +128,7 @@ class KeyAccess {
     return true;
   }
   template <class Read>
-  void read_stripe(uint32_t index, Read read) const;
+  bool read_stripe(uint32_t index, Read read) const;
   Result<NewEntry> allocate(Key key, size_t bytes_size, size_t credit_bytes = 0);
   void flag_watchers(Key key) const;
 

@@ -1,5 +1,6 @@
 #include "keyspace/keyspace.h"
 
+#include <algorithm>
 #include <mutex>
 #include <random>
 #include <vector>
@@ -55,6 +56,15 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   for_each_value([](const Value& value, auto) { __builtin_prefetch(&value); });
   for_each_value([](const Value& value, auto items) { value.prefetch(items); });
   for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
+}
+
+void Keyspace::unwatch(Key key, const WatchFlag& flag) {
+  Stripe& stripe = stripes_[key.stripe];
+  const std::scoped_lock lock(stripe.watchers_lock);
+  Watchers& watchers = *stripe.watchers;
+  const auto [first, last] = watchers.equal_range(key.name);
+  watchers.erase(std::find_if(first, last, [&](auto& watcher) { return watcher.second == &flag; }));
+  if (watchers.empty()) delete stripe.watchers.exchange(nullptr);
 }
 
 bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {

@@ -64,6 +64,9 @@ class Keyspace {
   // be left.
   bool remove_expired(UnixMillis now, size_t max_keys);
 
+  // Ends a KeyAccess::watch. It needs no lock.
+  void unwatch(Key key, const WatchFlag& flag);
+
   // Starts loading what the next commands of a pipeline will read, so that their cache misses
   // overlap. It never blocks, and the caller holds no lock.
   struct Lookup {
@@ -78,12 +81,16 @@ class Keyspace {
   friend class KeyAccess;
   friend struct EntryDeleter;
 
+  using Watchers = std::multimap<std::string, WatchFlag*, std::less<>>;
+
   struct alignas(kCacheLineBytes) Stripe {
     RwLock lock;
+    // Guards `watchers` alone, so that ending a watch never waits for a long command.
+    RwLock watchers_lock;
     NameTable names;
     ExpiryHeap expiries;
-    // Null while no key of the stripe is watched.
-    std::unique_ptr<std::multimap<std::string, WatchFlag*, std::less<>>> watchers;
+    // Owned. Null while no key of the stripe is watched.
+    std::atomic<Watchers*> watchers = nullptr;
 
     size_t index_bytes() const { return names.memory_bytes() + expiries.memory_bytes(); }
   };

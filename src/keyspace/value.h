@@ -64,6 +64,9 @@ class Value {
   virtual const ValueType& type() const = 0;
   virtual size_t memory_bytes() const = 0;
   virtual void add_stats(Stats& stats) const = 0;
+  // Whether writing so many items may touch much memory for the first time. Each huge page takes
+  // the kernel 0.1 ms or more, so such a write leaves the event loop.
+  virtual bool is_slow_to_write(size_t /*items*/) const { return false; }
   // A hint that a command on these items comes soon.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
 

@@ -31,6 +31,7 @@ constexpr size_t kMaxReadBytes = size_t{64} << 10U;
 constexpr size_t kKeptBufferBytes = 2 * kMaxReadBytes;
 // Closing with input unread resets the connection, which can destroy the last reply on its way.
 constexpr std::chrono::seconds kLingerTime{1};
+constexpr std::chrono::milliseconds kStallCheckInterval{100};
 
 class Connection final : public EventLoop::Participant,
                          public std::enable_shared_from_this<Connection> {
@@ -67,7 +68,7 @@ class Connection final : public EventLoop::Participant,
   }
 
   // Every event ends here: it does what can be done now, or waits for whatever is needed next.
-  void advance() noexcept {
+  void advance() {
     if (!socket_.is_open() || is_in_background_ || is_in_round_) return;
     try {
       send();
@@ -86,9 +87,9 @@ class Connection final : public EventLoop::Participant,
     membership_->finish_with_round(shared_from_this());
   }
 
-  void send_replies() noexcept override { write_output(); }
+  void send_replies() override { write_output(); }
 
-  void resume() noexcept override {
+  void resume() override {
     is_in_round_ = false;
     advance();
   }
@@ -123,7 +124,7 @@ class Connection final : public EventLoop::Participant,
     });
   }
 
-  void write_output() noexcept {
+  void write_output() {
     ByteBuffer& output = session_.output();
     if (output.empty() || is_waiting_to_send_) return;
     error_code error;
@@ -132,7 +133,7 @@ class Connection final : public EventLoop::Participant,
     output.consume(sent);
     output.trim(kKeptBufferBytes);
     session_.client().activity.output_bytes.store(output.size(), std::memory_order_relaxed);
-    if (sent != 0 && std::exchange(is_timing_stall_, false)) timer_.cancel();
+    if (sent != 0) stall_.reset();
   }
 
   void send() {
@@ -141,7 +142,7 @@ class Connection final : public EventLoop::Participant,
     is_waiting_to_send_ = true;
     socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code failed) {
       self->is_waiting_to_send_ = false;
-      failed ? self->close() : self->advance();
+      failed&& failed != asio::error::operation_aborted ? self->close() : self->advance();
     });
   }
 
@@ -153,15 +154,19 @@ class Connection final : public EventLoop::Participant,
   }
 
   void read() {
+    // A read that began behind a backlog pins the backlog's buffer, for as long as the client
+    // idles.
+    if (is_reading_ && input_.empty() && input_.capacity() > kKeptBufferBytes) socket_.cancel();
     if (is_reading_ || is_input_over_) return;
     if (const char* limit = input_limit_reached()) {
       // A paused client may yet read and make room. An unfinished request never will.
-      if (next_ == Next::kRun) return close_if_stalled(limit);
+      if (next_ == Next::kRun) return watch_stall(limit, stall_timeout());
       spdlog::warn("Closing {}: its request is over {}", address(), limit);
       session_.reply().error(fmt::format("ERR request is larger than '{}' allows", limit));
       next_ = Next::kClose;
       return join_round();
     }
+    if (next_ != Next::kClose) stall_.reset();
     is_reading_ = true;
     input_.trim(kKeptBufferBytes);
     char* space = input_.reserve(read_bytes_);
@@ -174,8 +179,8 @@ class Connection final : public EventLoop::Participant,
 
   void on_read(error_code error, size_t received, bool filled_buffer) {
     is_reading_ = false;
-    if (error && error != asio::error::eof) return close();
-    is_input_over_ = error.failed();
+    is_input_over_ = error == asio::error::eof;
+    if (error && !is_input_over_ && error != asio::error::operation_aborted) return close();
     input_.commit(received);
     if (filled_buffer) read_bytes_ = std::min(2 * read_bytes_, kMaxReadBytes);
     if (next_ == Next::kReadInput && received != 0) next_ = Next::kRun;
@@ -190,38 +195,57 @@ class Connection final : public EventLoop::Participant,
       if (!std::exchange(is_lingering_, true)) {
         error_code ignored;
         std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
-        close_after(kLingerTime, nullptr);
+        watch_stall(nullptr, kLingerTime);
       }
     } else {
-      close_if_stalled("the end of its connection");
+      watch_stall("the end of its connection", stall_timeout());
     }
     read();
   }
 
-  void close_if_stalled(const char* reached) {
-    if (std::exchange(is_timing_stall_, true)) return;
-    close_after(std::chrono::seconds(settings_.stall_timeout_seconds), reached);
+  std::chrono::seconds stall_timeout() const {
+    return std::chrono::seconds(settings_.stall_timeout_seconds);
   }
 
-  void close_after(std::chrono::seconds delay, const char* reached) {
-    timer_.expires_after(delay);
-    timer_.async_wait([self = shared_from_this(), reached](error_code cancelled) {
-      if (cancelled) return;
-      if (reached != nullptr) {
-        spdlog::warn("Closing {}: it reads no replies and has reached {}", self->address(),
-                     reached);
-      }
-      self->close();
+  // Closes after `patience`, unless the connection moves first. It also tries again meanwhile,
+  // because no event says that other clients have freed their share of the buffer budget.
+  void watch_stall(const char* reached, std::chrono::seconds patience) {
+    if (!stall_) stall_ = Stall{std::chrono::steady_clock::now() + patience, reached};
+    if (!std::exchange(is_timer_set_, true)) check_stall_soon();
+  }
+
+  void check_stall_soon() {
+    timer_.expires_after(kStallCheckInterval);
+    timer_.async_wait([self = shared_from_this()](error_code cancelled) {
+      if (!cancelled) self->check_stall();
     });
   }
 
-  void close() noexcept {
+  void check_stall() {
+    advance();
+    is_timer_set_ = stall_ && socket_.is_open();
+    if (!is_timer_set_) return;
+    if (std::chrono::steady_clock::now() < stall_->deadline) return check_stall_soon();
+    if (stall_->reached != nullptr) {
+      spdlog::warn("Closing {}: it reads no replies and has reached {}", address(),
+                   stall_->reached);
+    }
+    close();
+  }
+
+  void close() {
     error_code ignored;
     std::ignore = socket_.close(ignored);
-    timer_.cancel();
+    timer_.cancel(ignored);
   }
 
   const std::string& address() { return session_.client().transport.address; }
+
+  struct Stall {
+    std::chrono::steady_clock::time_point deadline;
+    // For the log. Null where closing is the normal end.
+    const char* reached;
+  };
 
   Socket socket_;
   asio::steady_timer timer_;
@@ -231,12 +255,13 @@ class Connection final : public EventLoop::Participant,
   ByteBuffer input_;
   Session session_;
   size_t read_bytes_ = kMinReadBytes;
+  std::optional<Stall> stall_;
   Next next_ = Next::kReadInput;
   bool is_reading_ = false;
   bool is_waiting_to_send_ = false;
   bool is_in_round_ = false;
   bool is_in_background_ = false;
-  bool is_timing_stall_ = false;
+  bool is_timer_set_ = false;
   bool is_lingering_ = false;
   bool is_input_over_ = false;
 };

@@ -31,10 +31,11 @@ class EventLoop {
   // A round runs every connection that is ready, then sends all of their replies, and then lets
   // them read again. So a client with several connections is woken once and not for each, and the
   // read that Asio always tries first mostly finds the next request.
+  // Neither member throws.
   class Participant {
    public:
-    virtual void send_replies() noexcept = 0;
-    virtual void resume() noexcept = 0;
+    virtual void send_replies() = 0;
+    virtual void resume() = 0;
 
    protected:
     ~Participant() = default;

@@ -58,7 +58,7 @@ inline void ReplyWriter::sized(char marker, std::string_view prefix, std::string
   if (most > out_.spare()) require_room(most);
   char* start = out_.reserve(most);
   char* at = put_number_line(start, marker, static_cast<int64_t>(size));
-  at = put_crlf(std::copy(bytes.begin(), bytes.end(), std::copy(prefix.begin(), prefix.end(), at)));
+  at = put_crlf(std::ranges::copy(bytes, std::ranges::copy(prefix, at).out).out);
   out_.commit(static_cast<size_t>(at - start));
 }
 

@@ -105,7 +105,7 @@ class RequestParser::Scanner {
     const size_t size = out[-1].size();
     // The line between two of them, such as "\r\n$13\r\n", must fit one word.
     if (size > 999) return out;
-    const size_t gap = size < 10 ? 6 : size < 100 ? 7 : 8;
+    const size_t gap = 6U + (size >= 10 ? 1U : 0U) + (size >= 100 ? 1U : 0U);
     const uint64_t mask = ~uint64_t{0} >> (64 - (8 * gap));
     const auto gap_at = [mask](const char* at) {
       uint64_t word = 0;

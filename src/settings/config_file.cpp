@@ -58,9 +58,10 @@ Status apply_key(const std::string& key, const Json& value, Settings& settings) 
   const Setting* setting = find_setting(key);
   if (setting == nullptr) return Error{"no such setting; winnow-server --help lists them"};
   if (!value.is_string() && !value.is_number()) return Error{"it must be a string or a number"};
-  const std::string text = value.is_string()         ? value.get<std::string>()
-                           : value.is_number_float() ? fmt::to_string(value.get<double>())
-                                                     : value.dump();
+  // As fmt shows it, 1e6 is an integer.
+  if (value.is_number_float())
+    return apply_setting(*setting, fmt::to_string(value.get<double>()), settings);
+  const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
   return apply_setting(*setting, text, settings);
 }
 

@@ -23,7 +23,7 @@ constexpr auto kKiB = static_cast<int64_t>(Settings::kKiB);
 constexpr auto kGiB = static_cast<int64_t>(Settings::kGiB);
 
 template <class Field, class T>
-Change assign(Field Settings::* field, T value) {
+Change assign(Field Settings::* field, const T& value) {
   return [field, value](Settings& settings) { settings.*field = value; };
 }
 
@@ -189,7 +189,7 @@ std::vector<Setting> make_table() {
       number("bf-expansion-factor", &S::bloom_expansion, 0, BloomParams::kMaxExpansion,
              "Growth of a filter that names none; 0 is NONSCALING"),
   };
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of std::function's storage.
 
 }  // namespace
 

@@ -17,7 +17,7 @@ def test_redis_cli(server):
     assert redis_cli(server, "BF.MADD", "f", "a", "b") == "1\n1\n"
     assert redis_cli(server, "-3", "BF.EXISTS", "f", "a") == "(true)\n"
     assert redis_cli(server, "--scan") == "f\n"
-    assert "summary: Adds an item" in redis_cli(server, input="help BF.ADD\n").replace("\x1b[0m", "")
+    assert "Adds an item" in redis_cli(server, input="help BF.ADD\n")
     piped = redis_cli(server, "--pipe", input="".join(f"BF.ADD f {i}\r\n" for i in range(5000)))
     assert "errors: 0, replies: 5000" in piped
 

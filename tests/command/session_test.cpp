@@ -184,6 +184,60 @@ TEST_F(SessionTest, ABusyKeySendsOnlyItsOwnCommandsOffTheEventLoop) {
   EXPECT_EQ(session.output().view(), ":1\r\n+OK\r\n");
 }
 
+TEST_F(SessionTest, ScansLeaveTheLoopForABusyKeyAndEndingAWatchDoesNotWait) {
+  client.send("SET busy 1\r\nWATCH busy\r\n");
+  KeyAccess holder(server.state().keyspace, 0);
+  holder.lock(holder.key("busy"), LockMode::kExclusive);
+  EXPECT_EQ(client("UNWATCH"), "+OK\r\n");
+  for (const char* scan : {"SCAN 0\r\n", "KEYS *\r\n"}) {
+    EXPECT_EQ(Session(server.state(), {}).run(scan).next, Session::Next::kRunLongRequest) << scan;
+  }
+}
+
+TEST_F(SessionTest, LongWorkLeavesTheEventLoopAndUsualWorkStays) {
+  const auto leaves_loop = [&](const std::string& input) {
+    Session session(server.state(), {});
+    Session::Progress progress{0, Session::Next::kRun};
+    for (size_t done = 0; progress.next == Session::Next::kRun; done += progress.consumed) {
+      progress = session.run(std::string_view(input).substr(done));
+    }
+    return progress.next == Session::Next::kRunLongRequest;
+  };
+  const auto expect = [&](bool leaves, const std::string& command) {
+    EXPECT_EQ(leaves_loop(command + "\r\n"), leaves) << command;
+    EXPECT_EQ(leaves_loop("MULTI\r\n" + command + "\r\nEXEC\r\n"), leaves) << command;
+  };
+  client("BF.RESERVE big 0.01 10000000");
+  client({"SET", "text", std::string(kMaxLoopBytes + 1, 'x')});
+  for (const char* command :
+       {"BF.ADD big x", "COPY big c", "DUMP big", "GET text", "MGET a text"}) {
+    expect(true, command);
+  }
+  client("BF.ADD big x");
+  for (const char* command : {"BF.ADD big y", "BF.EXISTS big x", "SET a 1", "SCAN 0"})
+    expect(false, command);
+}
+
+TEST_F(SessionTest, APipelineOfHeavyCommandsYields) {
+  client("BF.RESERVE f 0.01 2000000");
+  std::string pipeline;
+  for (int i = 0; i < 300; ++i) pipeline += "COPY f g REPLACE\r\n";
+  const auto progress = Session(server.state(), {}).run(pipeline);
+  EXPECT_EQ(progress.next, Session::Next::kRun);
+  EXPECT_LT(progress.consumed, pipeline.size() / 2);
+}
+
+TEST_F(SessionTest, ALifetimeStartsWhenTheWaitForTheKeyEnds) {
+  KeyAccess holder(server.state().keyspace, 0);
+  holder.lock(holder.key("k"), LockMode::kExclusive);
+  std::jthread waiter([&] { client("SET k v PX 100000"); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const UnixMillis released_at = unix_millis();
+  holder.unlock();
+  waiter.join();
+  EXPECT_GE(client.integer({"PEXPIRETIME", "k"}), released_at + 100000);
+}
+
 TEST_F(SessionTest, TheSlowLogHasEachCommandAndNoSecret) {
   client("CONFIG SET slowlog-log-slower-than 0");
   client.send(

@@ -79,7 +79,8 @@ class Subject:
         elif name == "MULTI" and reply[0] == "+":
             self.queued = []
         elif name == "EXEC" and isinstance(reply[1], list):
-            return [reply[0], [normalise(*pair) for pair in zip(self.queued, reply[1], strict=True)]]
+            pairs = zip(self.queued, reply[1], strict=True)
+            return [reply[0], [normalise(*pair) for pair in pairs]]
         return normalise(words, reply)
 
     def close(self):
@@ -96,12 +97,12 @@ def answers(address, protocol, commands):
 
 
 def compare(server, peer, seed, count):
-    """Gives the differences: at most one a protocol, since the servers' data may differ after it."""
+    """Gives each protocol's first difference. After it the servers' data may differ."""
     generator = Generator(seed)
     commands = [generator.command() for _ in range(count)]
     for protocol in (2, 3):
-        pairs = zip(commands, answers(server, protocol, commands), answers(peer, protocol, commands))
-        for number, (words, ours, theirs) in enumerate(pairs):
+        both = [answers(address, protocol, commands) for address in (server, peer)]
+        for number, (words, ours, theirs) in enumerate(zip(commands, *both)):
             if ours != theirs:
                 yield protocol, number, words, ours, theirs
                 break
@@ -110,8 +111,9 @@ def compare(server, peer, seed, count):
 def record(peer, seed, count):
     generator = Generator(seed)
     commands = [generator.command() for _ in range(count)]
+    both = [answers(peer, protocol, commands) for protocol in (2, 3)]
     with RECORDING.open("w") as out:
-        for words, two, three in zip(commands, answers(peer, 2, commands), answers(peer, 3, commands)):
+        for words, two, three in zip(commands, *both):
             row = [words, two] if two == three else [words, two, three]
             print(json.dumps(row, separators=(",", ":")), file=out)
 
@@ -126,7 +128,7 @@ def main():
     parser.add_argument("--peer", type=address, required=True, help="HOST:PORT of Redis")
     parser.add_argument("--seeds", type=int, default=100, help="runs, each from empty servers")
     parser.add_argument("--commands", type=int, default=2500, help="commands a run")
-    parser.add_argument("--record", action="store_true", help="save the peer's replies for the tests")
+    parser.add_argument("--record", action="store_true", help="save the peer's replies for tests")
     options = parser.parse_args()
     if options.record:
         return record(options.peer, 0, options.commands)

@@ -57,6 +57,25 @@ def test_a_long_pipeline_written_before_any_read_completes(client):
     assert client.is_closed()
 
 
+def test_an_idle_client_keeps_no_large_buffer(server, client):
+    client.send(encode("ECHO", b"x" * 1000) * 30000)
+    assert all(len(client.read()) == 1000 for _ in range(30000))
+    observer = server.client()
+    wait_until(lambda: int(observer.info("mem_clients_normal")) < MIB, 5)
+
+
+def test_a_client_held_back_by_the_shared_budget_goes_on_when_it_frees(start):
+    server = start("--maxmemory-clients", "64mb")
+    hog, client = server.client(), server.client()
+    hog("MULTI")
+    while hog("SET", "k", b"x" * 50000) == b"QUEUED":
+        pass
+    threading.Timer(0.5, hog, ["DISCARD"]).start()
+    client.socket.settimeout(20)
+    client.send(encode("ECHO", b"x" * 1000) * 30000)
+    assert all(len(client.read()) == 1000 for _ in range(30000))
+
+
 def test_a_client_that_stops_reading_is_paused_and_then_goes_on(server, client):
     client("SET", "big", b"x" * MIB)
     slow = server.client()

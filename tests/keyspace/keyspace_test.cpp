@@ -51,8 +51,8 @@ class Fixture {
   }
 
  private:
-  std::atomic<uint64_t> no_limit_ = 0;
-  Keyspace keyspace_{no_limit_};
+  static inline const std::atomic<uint64_t> kNoLimit = 0;
+  Keyspace keyspace_{kNoLimit};
 };
 
 void apply_random_step(KeyAccess& keys, Model& model, const std::vector<std::string>& names,
@@ -123,7 +123,7 @@ TEST(Keyspace, AScanVisitsEachLastingKeyOnceWhileTablesGrow) {
   size_t calls = 0;
   uint64_t cursor = 0;
   do {
-    cursor = KeyAccess(fixture->keyspace(), 0).scan(cursor, 10, [&](const Entry& entry) {
+    cursor = *KeyAccess(fixture->keyspace(), 0).scan(cursor, 10, [&](const Entry& entry) {
       visited.emplace(entry.key());
     });
     for (int i = 0; i < 30 && added < names.size(); ++i) fixture->put(names[added++]);

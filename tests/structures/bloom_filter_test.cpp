@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <set>
 #include <string>
 #include <vector>
@@ -200,7 +201,7 @@ TEST(BloomAccuracy, AFullFilterKeepsItsRateInATenthMoreThanTheTextbookBits) {
       EXPECT_LE(measured, error);
       EXPECT_NEAR(measured / filter.estimated_error(), 1, 0.12);
       // A filter that may grow has half of its rate for its first layer.
-      const double textbook = -std::log2(expansion == 0 ? error : error / 2) / std::log(2);
+      const double textbook = -std::log2(expansion == 0 ? error : error / 2) / std::numbers::ln2;
       EXPECT_LE(bits_per_item(filter, kItems), 1.1 * textbook);
     }
   }

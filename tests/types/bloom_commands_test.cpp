@@ -137,6 +137,19 @@ TEST_F(BloomCommands, ChunksOutOfOrderOrOfAnotherFilterAreRefused) {
   EXPECT_EQ(found("g", 0, 1000), 1000U);
 }
 
+TEST_F(BloomCommands, ADumpCannotGoOnInAFilterThatReplacedItsSource) {
+  add("f", 0, 1000);
+  client("COPY f twin");
+  const std::string iterator = dump_step("f", "1").first;
+  client("RENAME twin f");
+  EXPECT_THAT(client({"BF.SCANDUMP", "f", iterator}), HasSubstr("start the dump again"));
+}
+
+TEST_F(BloomCommands, ARefusedAddBreaksNoWatch) {
+  client.send("BF.INSERT f CAPACITY 1 NONSCALING ITEMS a\r\nWATCH f\r\nBF.ADD f b\r\n");
+  EXPECT_EQ(client.send("MULTI\r\nEXEC\r\n"), "+OK\r\n*0\r\n");
+}
+
 TEST_F(BloomCommands, ADumpOfAGrowingFilterHoldsAllThatCameBeforeIt) {
   add("f", 0, 1000);
   uint64_t added = 1000;

@@ -72,15 +72,16 @@ void reply_with_keys(Call& call, const KeyFilter& filter, uint64_t cursor, uint6
   // Copies, because each stripe's lock is let go before the next is taken.
   std::vector<std::string> names;
   size_t bytes = 0;
-  cursor = call.keys.scan(cursor, count, [&](const Entry& entry) {
+  const auto next = call.keys.scan(cursor, count, [&](const Entry& entry) {
     if (filter.type && !equals_ignoring_case(*filter.type, redis_type_name(entry))) return;
     if (!glob_match(filter.pattern, entry.key())) return;
     call.reply.require_room(bytes += sizeof(std::string) + entry.key().size());
     names.emplace_back(entry.key());
   });
+  if (call.move_to_background_if(!next)) return;
   if (with_cursor) {
     call.reply.array(2);
-    call.reply.bulk(std::to_string(cursor));
+    call.reply.bulk(std::to_string(*next));
   }
   call.reply.array(names.size());
   for (const std::string& name : names) call.reply.bulk(name);

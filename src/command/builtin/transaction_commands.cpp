@@ -28,6 +28,26 @@ void run_queued(Call& exec, const CommandRow& command, resp::Args args) {
   exec.server.counters.add(command.id, 1, 0);
 }
 
+// A queued command cannot leave the event loop by itself, so the whole transaction does.
+bool is_long(const Call& exec) {
+  size_t items = 0;
+  size_t bytes = 0;
+  bool touches_cold_memory = false;
+  exec.client.transaction.for_each([&](const CommandRow& command, resp::Args args) {
+    items += args.size() + (command.has(kWalksKeys) ? exec.server.keyspace.size() : 0);
+    for (const std::string_view argument : args) bytes += argument.size();
+    touches_cold_memory |= command.has(kReserves);
+    command.keys.for_each(args, [&](std::string_view name) {
+      const Entry* entry = exec.keys.find(exec.keys.key(name));
+      if (entry == nullptr) return;
+      bytes += command.has(kCopiesValue) ? entry->memory_bytes() : entry->bytes().size();
+      touches_cold_memory |= command.has(kGrows) && entry->value() != nullptr &&
+                             entry->value()->is_slow_to_write(items);
+    });
+  });
+  return items > kMaxLoopItems || bytes > kMaxLoopBytes || touches_cold_memory;
+}
+
 void exec(Call& call) {
   Transaction& transaction = call.client.transaction;
   if (!transaction.is_open()) return call.reply.error("ERR EXEC without MULTI");
@@ -35,18 +55,17 @@ void exec(Call& call) {
     transaction.discard();
     return call.reply.error("EXECABORT Transaction discarded because of previous errors.");
   }
-  if (call.move_to_background_if(transaction.argument_count() > kMaxLoopItems) ||
-      call.move_to_background_if(!transaction.lock(call.keys))) {
-    return;
-  }
-  if (transaction.end_watches(call.keys)) {
+  if (call.move_to_background_if(!transaction.lock(call.keys))) return;
+  if (call.is_on_event_loop && call.move_to_background_if(is_long(call))) return;
+  call.keys.read_clock();
+  if (transaction.watches_hold(call.keys.now())) {
     call.reply.array(transaction.size());
     transaction.for_each(
         [&](const CommandRow& command, resp::Args args) { run_queued(call, command, args); });
   } else {
     call.reply.null_array();
   }
-  transaction.close();
+  transaction.discard();
 }
 
 void watch(Call& call) {
@@ -59,7 +78,6 @@ void watch(Call& call) {
   call.reply.ok();
 }
 
-// Inside EXEC nothing is watched any more, so this takes no lock there.
 void unwatch(Call& call) {
   call.client.transaction.unwatch_all();
   call.reply.ok();

@@ -99,11 +99,12 @@ void copy(Call& call) {
 }
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"dump", 2, kRead, kOneKey, "key", "Gives a key's value as bytes that RESTORE takes.", dump},
+    {"dump", 2, kRead | kCopiesValue, kOneKey, "key",
+     "Gives a key's value as bytes that RESTORE takes.", dump},
     {"restore", -4, kWrite | kGrows, kOneKey,
      "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
      "Creates a key from DUMP's bytes.", restore},
-    {"copy", -3, kWrite | kGrows, kTwoKeys, "key newkey [DB index] [REPLACE]",
+    {"copy", -3, kWrite | kGrows | kCopiesValue, kTwoKeys, "key newkey [DB index] [REPLACE]",
      "Copies a key, with its expiry.", copy},
 });
 

@@ -26,6 +26,8 @@ struct BloomFilter::Layout {
   uint64_t capacity = first.capacity;
   bool shared = false;
   std::vector<BloomLayer> later = {};
+  // Of the newest layer. Used through std::atomic_ref.
+  bool is_warm = false;
 
   static size_t own_bytes(size_t later_layers) {
     return heap_size(sizeof(Layout)) + heap_size(later_layers * sizeof(BloomLayer));
@@ -99,6 +101,16 @@ size_t BloomFilter::layer_count() const { return 1 + layout_->later.size(); }
 
 BloomLayer BloomFilter::layer(size_t index) const {
   return index == 0 ? BloomLayer{layout_->first, first_words_} : layout_->later[index - 1];
+}
+
+bool BloomFilter::is_warm() const {
+  return newest_layer().shape.bytes() < kColdLayerBytes || std::atomic_ref(layout_->is_warm).load();
+}
+
+void BloomFilter::warm_up() const {
+  if (is_warm()) return;
+  fault_in(newest_layer().words, newest_layer().shape.bytes());
+  std::atomic_ref(layout_->is_warm).store(true);
 }
 
 double BloomFilter::estimated_error() const {

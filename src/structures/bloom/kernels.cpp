@@ -55,9 +55,9 @@ HWY_INLINE bool test_block(const uint64_t* used_lanes, Probe probe) {
   HWY_UNROLL(8)
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     const auto bits = item_bits(used_lanes, probe.pattern, lane);
-    const auto stored = hn::Load(d, probe.block + lane);
+    const auto stored = hn::LoadU(d, probe.block + lane);
     missing = hn::Or(missing, hn::AndNot(stored, bits));
-    if constexpr (kSet) hn::Store(hn::Or(stored, bits), d, probe.block + lane);
+    if constexpr (kSet) hn::StoreU(hn::Or(stored, bits), d, probe.block + lane);
   }
   return hn::AllTrue(d, hn::Eq(missing, hn::Zero(d)));
 }
@@ -80,8 +80,8 @@ HWY_INLINE ItemSet select(const ItemSet& among, Test test) {
 // Queries take no lock against parallel adds. An add only stores words that keep every old bit, so
 // whatever mix of old and new a load sees holds all earlier items. C++ has no atomic vector load
 // to say so, hence the exemption from ThreadSanitizer. The adds are checked as usual.
-[[gnu::no_sanitize("thread")]] void drop_present(const BloomLayer& stored_layer, BloomBatch& batch,
-                                                 bool is_newest) {
+__attribute__((no_sanitize("thread"))) void drop_present(const BloomLayer& stored_layer,
+                                                         BloomBatch& batch, bool is_newest) {
   const BloomLayer layer = stored_layer;
   const uint64_t* used_lanes = kUsedLanes[layer.shape.bits_per_line].data();
   const auto prefetch = [&](const ItemSet& items, uint32_t line) {

@@ -123,30 +123,42 @@ void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const Add
   });
 }
 
+// False if the handler must return: it has replied, or moves to the background.
+bool prepare_to_add(Call& call, const BloomValue& filter, size_t items) {
+  if (filter.is_loading()) {
+    call.refuse_all(std::string_view("ERR filter is still loading: send its last chunks first"));
+    return false;
+  }
+  if (!filter.is_slow_to_write(items)) return true;
+  if (call.move_to_background_if(true)) return false;
+  filter.filter().warm_up();
+  return true;
+}
+
 // A missing filter is created with `params`, if there are any.
 void add_items(Call& call, const ItemBatch& batch, const std::optional<BloomParams>& params) {
-  Answers<AddOutcome> answers(batch.items().size());
+  const resp::Args items = batch.items();
+  Answers<AddOutcome> answers(items.size());
   const std::span<AddOutcome> outcomes = answers.span();
   if (!call.keys.is_exclusive()) {
-    // A lone thread has nobody to share the filter with, and saves the shard locks.
-    auto* filter =
-        call.server.settings.threads > 1 ? value_as<BloomValue>(call.keys.find(call.key)) : nullptr;
-    if (filter != nullptr && !filter->is_loading() &&
-        filter->try_add_in_parallel(batch.items(), outcomes)) {
-      call.keys.note_write(call.key);
-      return reply_with_outcomes(call, batch, outcomes, {});
+    // A lone event loop has nobody to share the filter with, and saves the shard locks.
+    const bool shares = call.server.settings.threads > 1 || !call.is_on_event_loop;
+    if (auto* filter = shares ? value_as<BloomValue>(call.keys.find(call.key)) : nullptr) {
+      if (!prepare_to_add(call, *filter, items.size())) return;
+      if (filter->try_add_in_parallel(items, outcomes)) {
+        call.keys.note_write(call.key);
+        return reply_with_outcomes(call, batch, outcomes, {});
+      }
     }
     if (call.move_to_background_if(!call.keys.relock_exclusive())) return;
   }
   const bool creates = params && call.keys.find(call.key) == nullptr;
   BloomValue* filter = creates ? create(call, *params) : find_filter(call);
-  if (filter == nullptr) return;
-  if (filter->is_loading()) {
-    return call.refuse_all(
-        std::string_view("ERR filter is still loading: send its last chunks first"));
-  }
-  call.keys.note_write(call.key);
-  const Status room = filter->add(batch.items(), outcomes, call.keys.budget());
+  // If this moves the call, it runs again and finds the filter that it made.
+  if (filter == nullptr || !prepare_to_add(call, *filter, items.size())) return;
+  const uint64_t items_before = filter->filter().items();
+  const Status room = filter->add(items, outcomes, call.keys.budget());
+  if (room || filter->filter().items() != items_before) call.keys.note_write(call.key);
   reply_with_outcomes(call, batch, outcomes, room);
 }
 
@@ -242,7 +254,7 @@ void info(Call& call) {
 }
 
 // Clients stop at iterator 0 and drop its data, so the last piece needs an iterator of its own.
-// This one is above every cursor, and exact as a JavaScript number.
+// This one is above the cursors of any filter below 4 TiB, and exact as a JavaScript number.
 constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
 
 void scandump(Call& call) {

@@ -1,8 +1,9 @@
 // The stored form of a Bloom filter; proto/chunks.md is its contract.
 //
-// A cursor is 1 plus a count of blocks, through all layers. Each piece names its layer's shape and
-// the last one gives the item count, so a filter that takes adds and grows between pieces is still
-// saved with all that it held at the start.
+// A piece's position is 1 plus a count of blocks, through all layers. A cursor after the first is a
+// position above the filter's serial number, so that a dump cannot go on in a filter that replaced
+// it. Each piece names its layer's shape and the last one gives the item count, so a filter that
+// takes adds and grows between pieces is still saved with all that it held at the start.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -19,6 +20,7 @@ namespace {
 
 constexpr uint8_t kHashXxh3 = 1;
 constexpr uint8_t kLayoutBlocked = 1;
+constexpr uint32_t kSerialBits = 16;
 constexpr uint64_t kBlockBytes = BloomLayerShape::kBlockBytes;
 
 void put_params(ByteWriter& out, const BloomParams& params) {
@@ -61,8 +63,8 @@ struct Place {
 };
 
 // Past the last layer, it gives the layer count and how far past.
-Place locate(const BloomFilter& filter, Value::Cursor cursor) {
-  Place place{0, cursor - Value::kFirstPiece};
+Place locate(const BloomFilter& filter, uint64_t position) {
+  Place place{0, position - Value::kFirstPiece};
   while (place.layer < filter.layer_count() &&
          place.block >= filter.layer(place.layer).shape.blocks()) {
     place.block -= filter.layer(place.layer++).shape.blocks();
@@ -118,14 +120,18 @@ Result<OwnedValue> BloomValue::load_header(ByteReader& in, MemoryBudget& budget)
 }
 
 Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) const {
-  const Place place = locate(filter_, cursor);
+  if (cursor != kFirstPiece && static_cast<uint16_t>(cursor) != serial()) {
+    return Error{"the iterator is not of this filter: start the dump again from 0"};
+  }
+  const uint64_t position = cursor == kFirstPiece ? cursor : cursor >> kSerialBits;
+  const Place place = locate(filter_, position);
   if (place.layer == filter_.layer_count()) return Error{"the iterator is past the filter's end"};
   const BloomLayer layer = filter_.layer(place.layer);
   const uint64_t end = std::min(layer.shape.blocks(), place.block + (kMaxPieceBytes / kBlockBytes));
   const bool is_last = end == layer.shape.blocks() && place.layer + 1 == filter_.layer_count();
 
   out.put(identity());
-  out.put(cursor);
+  out.put(position);
   put_shape(out, layer.shape);
   out.put(end - place.block);
   const uint64_t per_shard = layer.shape.blocks_per_shard;
@@ -136,7 +142,7 @@ Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) con
     out.put_bytes({block_bytes(layer, block), count * kBlockBytes});
     block += count;
   }
-  if (!is_last) return cursor + (end - place.block);
+  if (!is_last) return ((position + end - place.block) << kSerialBits) | serial();
   // A filter that is itself loading has counted nothing yet.
   out.put(std::max(filter_.items(), filter_.capacity() - layer.shape.capacity));
   return kNoMorePieces;
@@ -145,7 +151,7 @@ Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) con
 Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
   if (!is_loading()) return Error{"the filter is whole and takes no more chunks"};
   const auto owner = in.get<uint64_t>();
-  const auto cursor = in.get<Cursor>();
+  const auto position = in.get<Cursor>();
   const BloomLayerShape shape = get_shape(in);
   const auto blocks = in.get<uint64_t>();
   if (blocks == 0 || blocks > kMaxPieceBytes / kBlockBytes) return bad_data();
@@ -154,10 +160,10 @@ Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
   const uint64_t items = is_last ? in.get<uint64_t>() : 0;
   if (!in.ok() || !in.rest().empty() || !validate(shape)) return bad_data();
   if (owner != identity()) return Error{"the chunk belongs to another filter"};
-  if (cursor != awaited_piece_)
+  if (position != awaited_piece_)
     return Error{"chunks must be loaded once each, in the order of the dump"};
 
-  const Place place = locate(filter_, cursor);
+  const Place place = locate(filter_, position);
   const bool starts_layer = place.layer == filter_.layer_count();
   const bool fits_filter =
       starts_layer ? filter_.params().expansion != 0 && place.layer < BloomFilter::kMaxLayers
@@ -173,7 +179,7 @@ Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
   }
   std::memcpy(block_bytes(filter_.newest_layer(), place.block), bytes.data(), bytes.size());
   filter_.count_added(items);
-  awaited_piece_ = is_last ? kNoMorePieces : cursor + blocks;
+  awaited_piece_ = is_last ? kNoMorePieces : position + blocks;
   return {};
 }
 

@@ -50,6 +50,13 @@ void BloomValue::add_stats(Stats& stats) const {
                              {"bits_per_line", uint64_t{newest.bits_per_line}}});
 }
 
+bool BloomValue::is_slow_to_write(size_t items) const {
+  const uint64_t bytes = filter_.newest_layer().shape.bytes();
+  const bool may_grow = filter_.items() + items > filter_.capacity();
+  return !filter_.is_warm() ||
+         (may_grow && bytes * filter_.params().expansion >= BloomFilter::kColdLayerBytes);
+}
+
 void BloomValue::prefetch(BloomFilter::Items items) const {
   for (const std::string_view item : items) filter_.prefetch(item);
 }

@@ -32,6 +32,7 @@ class BloomValue final : public FilterValue {
   const ValueType& type() const override { return kType; }
   size_t memory_bytes() const override;
   void add_stats(Stats& stats) const override;
+  bool is_slow_to_write(size_t items) const override;
   void prefetch(BloomFilter::Items items) const override;
 
   // bloom_format.cpp

@@ -2,6 +2,11 @@
 
 namespace winnow {
 
+uint16_t FilterValue::next_serial() {
+  static std::atomic<uint16_t> last = 0;
+  return ++last;
+}
+
 void FilterValue::add_filter_stats(const Figures& figures, Stats& stats) const {
   const uint64_t filtered = filtered_.load(std::memory_order_relaxed);
   const uint64_t fallbacks = fallbacks_.load(std::memory_order_relaxed);

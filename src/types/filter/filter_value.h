@@ -39,7 +39,11 @@ class FilterValue : public Value {
  protected:
   FilterValue(UnixMillis created_at, FilterState state)
       : created_at_(static_cast<uint64_t>(created_at) & kCreatedAtMask),
-        state_(static_cast<uint8_t>(state)) {}
+        serial_(next_serial()),
+        state_(static_cast<uint8_t>(state) & 3U) {}
+
+  // Tells apart filters that are alike in all that is stored, such as a copy and its source.
+  uint16_t serial() const { return serial_; }
 
   // Safe under the shared lock.
   void count_queries(uint64_t queries, uint64_t maybe_present) const {
@@ -51,13 +55,16 @@ class FilterValue : public Value {
   void add_filter_stats(const Figures& figures, Stats& stats) const;
 
  private:
-  static constexpr uint64_t kCreatedAtMask = (uint64_t{1} << 56U) - 1;
+  static constexpr uint64_t kCreatedAtMask = (uint64_t{1} << 46U) - 1;
+
+  static uint16_t next_serial();
 
   mutable std::atomic<uint64_t> filtered_ = 0;
   mutable std::atomic<uint64_t> fallbacks_ = 0;
-  // One word for both keeps a tiny filter's object within a cache line.
-  uint64_t created_at_ : 56;
-  uint64_t state_ : 8;
+  // One word for the three keeps a tiny filter's object within a cache line.
+  uint64_t created_at_ : 46;
+  uint64_t serial_ : 16;
+  uint64_t state_ : 2;
 };
 
 }  // namespace winnow
