@@ -13,13 +13,11 @@ namespace {
 
 // Mapping smaller arrays would run into the kernel's limit of 65,530 mappings.
 constexpr size_t kHugePageBytes = size_t{2} << 20U;
+// The allocator pads an aligned request, which a tiny array cannot afford.
+constexpr size_t kMinAlignedBytes = 4096;
+constexpr std::align_val_t kAlignment{kCacheLineBytes};
 
 size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
-
-// Asking for a cache line's alignment costs a whole line, which a tiny array cannot afford.
-std::align_val_t heap_alignment(size_t bytes) {
-  return std::align_val_t{bytes < 4096 ? sizeof(uint64_t) : kCacheLineBytes};
-}
 
 void* map_on_huge_pages(size_t bytes) {
   void* mapping = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE,
@@ -44,7 +42,9 @@ size_t zeroed_size(size_t bytes) {
 
 void* allocate_zeroed(size_t bytes) {
   if (bytes >= kHugePageBytes) return map_on_huge_pages(zeroed_size(bytes));
-  return std::memset(::operator new(bytes, heap_alignment(bytes)), 0, bytes);
+  void* memory =
+      bytes < kMinAlignedBytes ? ::operator new(bytes) : ::operator new(bytes, kAlignment);
+  return std::memset(memory, 0, bytes);
 }
 
 void fault_in(void* memory, size_t bytes) {
@@ -58,8 +58,10 @@ void fault_in(void* memory, size_t bytes) {
 void free_zeroed(void* memory, size_t bytes) {
   if (bytes >= kHugePageBytes) {
     munmap(memory, zeroed_size(bytes));
+  } else if (bytes < kMinAlignedBytes) {
+    ::operator delete(memory);
   } else {
-    ::operator delete(memory, heap_alignment(bytes));
+    ::operator delete(memory, kAlignment);
   }
 }
 

@@ -46,7 +46,11 @@ class Session {
 
   // Whether the output has reached the size at which commands wait.
   bool is_paused() const {
-    return output_.size() >= server_.settings.reply_pause_bytes.load(std::memory_order_relaxed);
+    // With the shared budget used up, it pauses while small replies are still sure to pass.
+    constexpr size_t kEarlyPauseBytes = resp::ReplyWriter::kAlwaysAllowedBytes / 2;
+    const uint64_t pause_bytes = server_.settings.reply_pause_bytes.load(std::memory_order_relaxed);
+    return output_.size() >= pause_bytes ||
+           (output_.size() >= kEarlyPauseBytes && !output_.can_reserve(kEarlyPauseBytes));
   }
   // The most input that may wait to run.
   uint64_t max_input_bytes() const;

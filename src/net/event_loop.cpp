@@ -10,18 +10,22 @@
 
 namespace winnow::net {
 
-EventLoop::EventLoop(const char* thread_name)
-    : thread_([this] {
-        const auto keep_running = asio::make_work_guard(context_);
-        while (!context_.stopped()) {
-          try {
-            context_.run();
-          } catch (const std::exception& error) {
-            spdlog::error("Dropped a connection: {}", error.what());
-          }
-        }
-      }) {
+EventLoop::EventLoop(const char* thread_name) {
+  // Asio opens its own descriptors for the first socket, and by then there may be none left.
+  const Socket first_socket(context_);
+  thread_ = std::thread([this] { run(); });
   pthread_setname_np(thread_.native_handle(), thread_name);
+}
+
+void EventLoop::run() {
+  const auto keep_running = asio::make_work_guard(context_);
+  while (!context_.stopped()) {
+    try {
+      context_.run();
+    } catch (const std::exception& error) {
+      spdlog::error("Dropped a connection: {}", error.what());
+    }
+  }
 }
 
 void EventLoop::adopt(Socket socket, Serve serve) {

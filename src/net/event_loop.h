@@ -49,6 +49,7 @@ class EventLoop {
   size_t connection_count() const { return connection_count_; }
 
  private:
+  void run();
   void finish_round();
 
   std::atomic<size_t> connection_count_ = 0;

@@ -63,8 +63,6 @@ inline void ReplyWriter::sized(char marker, std::string_view prefix, std::string
 }
 
 void ReplyWriter::require_room(size_t bytes) const {
-  // Small replies always pass, so that one greedy client cannot silence the others.
-  constexpr size_t kAlwaysAllowedBytes = size_t{64} << 10U;
   if (out_.size() + bytes <= kAlwaysAllowedBytes) return;
   if (out_.size() + bytes > max_buffered_bytes_.load(std::memory_order_relaxed)) {
     throw ReplyTooLarge("ERR reply is larger than 'client-reply-buffer-limit' allows");

@@ -22,6 +22,9 @@ class ReplyTooLarge : public std::runtime_error {
 
 class ReplyWriter {
  public:
+  // This much always passes, so that one greedy client cannot silence the others.
+  static constexpr size_t kAlwaysAllowedBytes = size_t{64} << 10U;
+
   // `max_buffered_bytes` bounds what `out` holds. It may change at any time.
   ReplyWriter(ByteBuffer& out, const std::atomic<uint64_t>& max_buffered_bytes)
       : out_(out), max_buffered_bytes_(max_buffered_bytes) {}

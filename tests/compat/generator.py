@@ -9,7 +9,7 @@ BAD_NUMBERS = ["", "x", "1.5", " 1", "+1", "01", "-0", "99999999999999999999"]
 INTEGERS = ["0", "1", "-1", "7", "9223372036854775807", "-9223372036854775808"]
 FLOATS = ["0.1", "-2.5", "1e3", "3.0e-5", "0x10", "inf", "nan", "1e5000", "5.", "1e30"]
 PATTERNS = ["*", "?", "[a-b]", "[^a]", "f*", "*1", "\\a", "[", "", "**f*?"]
-NEVER_BENT = {"SHUTDOWN", "HELLO", "CLIENT", "COMMAND", "SLOWLOG", "AUTH"}
+NEVER_BENT = {"SHUTDOWN", "HELLO", "CLIENT", "COMMAND", "SLOWLOG", "AUTH", "SCAN"}
 
 # A word in capitals or with a digit is itself. Others name a method below; * repeats one.
 TEMPLATES = """

@@ -1,3 +1,4 @@
+import signal
 import socket
 import threading
 import time
@@ -135,7 +136,10 @@ def test_too_many_clients_are_told_so(start):
 @pytest.mark.release_only  # UBSan needs a descriptor of its own.
 def test_running_out_of_descriptors_does_not_stop_the_server(start):
     server = start("--threads", 2, prefix=["prlimit", "--nofile=40"])
+    # They all arrive before the server has served anyone.
+    server.process.send_signal(signal.SIGSTOP)
     clients = [server.client() for _ in range(60)]
+    server.process.send_signal(signal.SIGCONT)
     wait_until(lambda: "Too many open files" in server.log())
     assert clients[0]("PING") == b"PONG"
     for client in clients[:50]:
