@@ -3,7 +3,9 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <cstdio>
 #include <exception>
+#include <memory>
 
 #include "base/numbers.h"
 #include "server/instances.h"
@@ -40,12 +42,15 @@ Result<int> run(int argc, const char* const* argv) {
                simd_target(), settings.threads,
                max_memory == 0 ? "unlimited" : format_byte_size(max_memory));
   raise_descriptor_limit(settings.max_clients);
-  // Never destroyed: freeing every key would only delay the exit.
-  static auto* const state = new ServerState(settings, full_catalog());
+  auto state = std::make_unique<ServerState>(settings, full_catalog());
   Status outcome = create_declared_instances(*state);
   if (outcome) outcome = run_server(*state);
   if (!outcome) return outcome.error();
   spdlog::info("Stopped");
+#ifndef __SANITIZE_ADDRESS__
+  // Freeing every key would only delay the exit, unless leaks are being looked for.
+  std::ignore = state.release();
+#endif
   return 0;
 }
 
