@@ -1,3 +1,5 @@
+from signal import SIGKILL
+
 import pytest
 
 from harness import Server
@@ -5,7 +7,7 @@ from harness import Server
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts servers. Each that got ready must also stop cleanly, with no sanitizer report."""
+    """Starts servers. Each that got ready and was not killed must stop cleanly in the end."""
     servers = []
 
     def start_server(*flags, **options):
@@ -14,7 +16,7 @@ def start(tmp_path):
 
     yield start_server
     for running in servers:
-        if "Ready to accept" in running.log():
+        if "Ready to accept" in running.log() and running.process.returncode != -SIGKILL:
             running.stop()
 
 

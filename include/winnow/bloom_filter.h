@@ -7,6 +7,7 @@
 // itself, except as "Parallel adds" describes.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -80,10 +81,18 @@ class BloomFilter {
   // When a new item needs another layer, `make_room` either calls grow() or says why not. An error
   // is the reason for the outcomes that are kNoRoom.
   using MakeRoom = std::function<Status(const BloomLayerShape&)>;
-  Status add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room);
+  // For a log. After each part of an add, it gets that part's hashes and outcomes. The added ones
+  // are in the newest layer and counted; those that are kNoRoom may come again.
+  using Witness = std::function<void(std::span<const Hash128>, std::span<const AddOutcome>)>;
+  Status add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room,
+             const Witness& witness = {});
   size_t bytes_to_grow(const BloomLayerShape& shape) const;
   void grow(const BloomLayerShape& shape);
-  void count_added(uint64_t added) { items_.fetch_add(added); }
+  // Tells an item that is present there from one that an older layer holds.
+  bool newest_holds(Hash128 hash) const;
+  // These replay what a witness saw, and may be repeated.
+  void set_bits(size_t layer_index, std::span<const Hash128> hashes);
+  void raise_count(uint64_t count) { items_ = std::max(items(), count); }
 
   // Parallel adds. Threads may run this beside each other and beside const members, provided that
   // all adds under way fit within capacity(). Each shard's writes run between the guard's calls.
@@ -96,14 +105,15 @@ class BloomFilter {
    protected:
     ~ShardGuard() = default;
   };
-  void add_in_parallel(Items items, std::span<AddOutcome> outcomes, const ShardGuard& guard);
+  void add_in_parallel(Items items, std::span<AddOutcome> outcomes, const ShardGuard& guard,
+                       const Witness& witness = {});
 
  private:
   struct Layout;
 
   void hash_batch(Items items, BloomBatch& batch, uint32_t lines_to_prefetch) const;
   void prepare_add(Items items, BloomBatch& batch) const;
-  size_t add_without_growing(Items items, std::span<AddOutcome> outcomes);
+  size_t add_without_growing(Items items, std::span<AddOutcome> outcomes, BloomBatch& batch);
   Result<BloomLayerShape> next_layer() const;
 
   // Three words, because users keep tiny filters by the hundred thousand.

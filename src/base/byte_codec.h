@@ -18,9 +18,18 @@ class ByteWriter {
   template <class T>
     requires std::is_arithmetic_v<T>
   void put(T value) {
-    out_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    if constexpr (sizeof value == 1) {
+      out_.push_back(static_cast<char>(value));
+    } else {
+      out_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
   }
 
+  // LEB128: seven bits a byte, low bits first; the top bit says that more follow.
+  void put_varint(uint64_t value) {
+    for (; value >= 0x80; value >>= 7U) out_.push_back(static_cast<char>(value | 0x80U));
+    out_.push_back(static_cast<char>(value));
+  }
   void put_bytes(std::string_view bytes) { out_.append(bytes); }
 
  private:
@@ -40,6 +49,16 @@ class ByteReader {
     return value;
   }
 
+  uint64_t get_varint() {
+    uint64_t value = 0;
+    for (uint32_t shift = 0; shift < 64; shift += 7) {
+      const auto byte = get<uint8_t>();
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return value;
+    }
+    ok_ = false;
+    return 0;
+  }
   std::string_view get_bytes(uint64_t size) {
     ok_ = ok_ && size <= rest_.size();
     if (!ok_) return {};

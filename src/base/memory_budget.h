@@ -16,6 +16,9 @@ class alignas(kCacheLineBytes) MemoryBudget {
   // `limit_bytes` may change at any time; 0 is no limit.
   explicit MemoryBudget(const std::atomic<uint64_t>& limit_bytes) : limit_(limit_bytes) {}
 
+  // For stored data, which must load whatever the limit is today.
+  void waive_limit(bool is_waived) { is_waived_ = is_waived; }
+
   bool has_room(size_t bytes) const { return fits(used() + bytes); }
 
   [[nodiscard]] bool try_charge(size_t bytes) {
@@ -53,11 +56,12 @@ class alignas(kCacheLineBytes) MemoryBudget {
  private:
   bool fits(uint64_t total) const {
     const uint64_t limit = limit_.load(std::memory_order_relaxed);
-    return limit == 0 || total <= limit;
+    return limit == 0 || total <= limit || is_waived_;
   }
 
   const std::atomic<uint64_t>& limit_;
   std::atomic<uint64_t> used_ = 0;
+  std::atomic<bool> is_waived_ = false;
 };
 
 }  // namespace winnow

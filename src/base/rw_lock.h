@@ -20,9 +20,9 @@ class RwLock {
     if (!try_lock()) wait_to_write();
   }
 
-  void unlock() { leave_exclusive(0); }
-  // From exclusive to shared, with no writer in between.
-  void downgrade() { leave_exclusive(1); }
+  void unlock() {
+    if ((state_.exchange(0, std::memory_order_release) & kSleepers) != 0) state_.notify_all();
+  }
 
   bool try_lock_shared() {
     uint32_t state = state_.load(std::memory_order_relaxed);
@@ -52,9 +52,6 @@ class RwLock {
   static constexpr uint32_t kSleepers = 1U << 29U;
   static constexpr uint32_t kReaders = kSleepers - 1;
 
-  void leave_exclusive(uint32_t readers) {
-    if ((state_.exchange(readers, std::memory_order_release) & kSleepers) != 0) state_.notify_all();
-  }
   bool spin_for(bool (RwLock::*attempt)());
   void wait_to_write();
   void wait_to_read();

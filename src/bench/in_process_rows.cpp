@@ -109,9 +109,10 @@ class HotFilter {
     std::array<AddOutcome, kBatch> outcomes;
     std::array<bool, kBatch> found;
     if (!adds) return value.query(items, std::span(found).first(items.size()));
-    if (value.try_add_in_parallel(items, std::span(outcomes).first(items.size()))) return;
+    if (value.try_add_in_parallel(items, std::span(outcomes).first(items.size()), keys, key_))
+      return;
     keys.relock_exclusive();
-    std::ignore = value.add(items, std::span(outcomes).first(items.size()), keys.budget());
+    std::ignore = value.add(items, std::span(outcomes).first(items.size()), keys, key_);
   }
 
  private:

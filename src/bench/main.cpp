@@ -70,6 +70,7 @@ void run_rows(Options options) {
   if (Workload& custom = options.custom; custom.command.empty()) {
     run_speed_rows(plan, standard_workloads(), report);
     run_accuracy_rows(plan, report);
+    run_storage_rows(plan, report);
     run_in_process_rows(plan, report);
   } else {
     if (custom.batch > 1 && !custom.command.starts_with("BF.M")) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <iostream>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,16 @@ struct Plan {
                  [&](const Target& peer) { return peer.has_command(command); });
     return able;
   }
+  // Those of them that sync before they reply. None, with a remark, if the server does not.
+  std::vector<Target> durable_targets(std::string_view row, std::string_view command) const {
+    if (!targets.front().syncs_before_reply()) {
+      std::cerr << row << " is left out: the server does not sync before it replies\n";
+      return {};
+    }
+    std::vector<Target> able = targets_with(command);
+    std::erase_if(able, [](const Target& target) { return !target.syncs_before_reply(); });
+    return able;
+  }
 };
 
 std::vector<Workload> standard_workloads();
@@ -41,6 +52,8 @@ std::vector<Workload> standard_workloads();
 void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report);
 // Memory, and the error rate on items that were never added.
 void run_accuracy_rows(const Plan& plan, Report& report);
+// The size of the log, and a snapshot under load.
+void run_storage_rows(const Plan& plan, Report& report);
 // The library, and two threads on one filter. They need no server.
 void run_in_process_rows(const Plan& plan, Report& report);
 

@@ -55,7 +55,7 @@ Row measure(const Workload& workload, const std::vector<Target>& targets, uint64
     row.peer_address = targets[peer].address();
     row.peer_figures = samples[peer].figures();
     if (workload.goal == 0) continue;
-    const bool is_round_trip = workload.traffic.pipeline == 1;
+    const bool is_round_trip = workload.traffic.pipeline == 1 && !workload.is_durable();
     row.goal = fmt::format("{}x{}", workload.goal, is_round_trip ? ", p99 no worse" : "");
     row.meets_goal = ratio >= workload.goal &&
                      (!is_round_trip || median(samples.front().p99) <= median(samples[peer].p99));
@@ -118,6 +118,10 @@ std::vector<Workload> standard_workloads() {
       {"get-p64", "GET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-hot-key", "GET", kStrings, 1, kPipelined, 2 * kMillion, 0, Distribution::kHot},
       {"get-round-trip", "GET", kStrings, 1, kRoundTrips, 200'000, 1},
+      {"fsync-bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 5},
+      {"fsync-bf-add-p64", "BF.ADD", kEmpty, 1, kPipelined, kMillion, 3},
+      {"fsync-bf-add-round-trip", "BF.ADD", kEmpty, 1, kRoundTrips, 100'000, 1},
+      {"fsync-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
   };
 }
 
@@ -130,9 +134,14 @@ void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Re
          {&dataset.keys, &dataset.capacity, &dataset.preloaded, &workload.items_per_round}) {
       *count = plan.scaled(*count);
     }
-    if (!loaded || loaded->dataset() != dataset) {
+    const auto targets = workload.is_durable()
+                             ? plan.durable_targets(workload.name, workload.command)
+                             : plan.targets_with(workload.command);
+    if (targets.empty()) continue;
+    // An add must bring new items, so it needs a dataset that no other add has used.
+    if (!loaded || loaded->dataset() != dataset || workload.is_durable()) {
       if (loaded) loaded->remove();
-      loaded.emplace(dataset, plan.targets_with(workload.command));
+      loaded.emplace(dataset, targets);
     }
     report.add(measure(workload, loaded->targets(), plan.rounds));
   }

@@ -17,6 +17,7 @@
 #include <system_error>
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "bench/replies.h"
 
@@ -26,18 +27,6 @@ namespace {
 namespace asio = boost::asio;
 
 constexpr int kSilenceLimitMillis = 60'000;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(number_); }
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 int connect_to(const std::string& address) {
   static asio::io_context context;
@@ -127,7 +116,7 @@ class Target::Link {
   int64_t sent_at_nanos_ = 0;
 };
 
-Timing Target::play(const Script& script, Traffic traffic) const {
+Timing Target::play(const Script& script, Traffic traffic, const std::atomic<bool>* stop) const {
   const Descriptor poller(epoll_create1(EPOLL_CLOEXEC));
   std::deque<Link> links;
   while (links.size() < traffic.connections) {
@@ -136,12 +125,14 @@ Timing Target::play(const Script& script, Traffic traffic) const {
     epoll_ctl(poller.get(), EPOLL_CTL_ADD, link.descriptor(), &event);
   }
   Timing timing;
-  const size_t pipelines = (script.size() + traffic.pipeline - 1) / traffic.pipeline;
-  timing.latency_micros.reserve(pipelines);
+  timing.latency_micros.reserve((script.size() / traffic.pipeline) + 1);
   size_t sent = 0;
+  size_t pipelines = 0;
   const auto send_next = [&](Link& link) {
     const size_t count = std::min(traffic.pipeline, script.size() - sent);
-    if (count != 0) link.send(script.commands(sent, sent + count), count);
+    if (count == 0 || (stop != nullptr && *stop && sent != 0)) return;
+    link.send(script.commands(sent, sent + count), count);
+    ++pipelines;
     sent += count;
   };
 
@@ -188,6 +179,11 @@ double Target::cpu_seconds() const {
 
 bool Target::has_command(std::string_view name) const {
   return call({"COMMAND", "INFO", name}).starts_with("*1\r\n*1");
+}
+
+bool Target::syncs_before_reply() const {
+  return call({"CONFIG", "GET", "appendonly"}).ends_with("yes\r\n") &&
+         call({"CONFIG", "GET", "appendfsync"}).ends_with("always\r\n");
 }
 
 }  // namespace winnow::bench

@@ -1,6 +1,7 @@
 // A RESP server under test. Every failure, and every error reply, throws std::runtime_error.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -34,13 +35,16 @@ class Target {
 
   const std::string& address() const { return address_; }
 
-  Timing play(const Script& script, Traffic traffic = {}) const;
+  // It sends no more once `stop` is set.
+  Timing play(const Script& script, Traffic traffic = {},
+              const std::atomic<bool>* stop = nullptr) const;
   // The reply as it came.
   std::string call(std::initializer_list<std::string_view> words) const;
   double integer(std::initializer_list<std::string_view> words) const;
   double info_field(std::string_view name) const;
   double cpu_seconds() const;
   bool has_command(std::string_view name) const;
+  bool syncs_before_reply() const;
 
  private:
   class Link;

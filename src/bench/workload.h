@@ -50,6 +50,7 @@ struct Workload {
   Distribution distribution = Distribution::kUniform;
   bool starts_empty_each_round = false;
 
+  bool is_durable() const { return name.starts_with("fsync-"); }
   bool adds() const { return command.ends_with("ADD"); }
 };
 

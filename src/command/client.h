@@ -35,6 +35,8 @@ struct Client {
   Transaction transaction;
   bool is_authenticated;
   bool closes_after_reply = false;
+  // The server itself, which creates the declared keys while others are still told to wait.
+  bool is_internal = false;
 
   // Fixed before the client is listed.
   Transport transport;

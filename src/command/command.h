@@ -41,6 +41,10 @@ inline constexpr CommandFlags kSecret = 1U << 12U;
 inline constexpr CommandFlags kReserves = 1U << 13U;
 // Its work follows the size of the value that it names.
 inline constexpr CommandFlags kCopiesValue = 1U << 14U;
+// It is refused while the server loads, as every kRead and kWrite command is.
+inline constexpr CommandFlags kNeedsData = 1U << 15U;
+// It writes if a queued command does.
+inline constexpr CommandFlags kRunsQueue = 1U << 16U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {

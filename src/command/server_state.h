@@ -1,7 +1,10 @@
 // What all clients share. Every member is safe to use from any thread.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,8 +13,8 @@
 #include "command/command_counters.h"
 #include "command/command_table.h"
 #include "command/slow_log.h"
-#include "keyspace/chunks.h"
 #include "keyspace/keyspace.h"
+#include "persistence/storage.h"
 #include "settings/settings.h"
 
 namespace winnow {
@@ -28,12 +31,18 @@ struct Catalog {
 };
 
 struct ServerState {
-  ServerState(Settings& server_settings, const Catalog& catalog);
+  ServerState(Settings& server_settings, const Catalog& catalog,
+              std::unique_ptr<Directory> directory);
+
+  UnixMillis last_saved_at() const { return std::max(started_at, storage.figures().saved_at); }
 
   Keyspace keyspace;
   MemoryBudget client_memory;
   Settings& settings;
   const std::vector<const ValueType*> types;
+  Storage storage;
+  // Set from before clients are served until the stored and the declared keys exist.
+  std::atomic<bool> is_loading = false;
   const CommandTable commands;
   CommandCounters counters;
   ClientList clients;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
+#include <future>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -187,8 +189,11 @@ bool Session::run_step(const Step& step, bool on_event_loop) {
   }
   const CommandRow& command = *step.command;
   client_.activity.last_command.store(&command, kRelaxed);
-  if (needs_auth() && !command.has(kNoAuth)) {
-    for (size_t i = 0; i < step.run.size(); ++i) refuse("NOAUTH Authentication required.");
+  if (const auto error = obstacle(command)) {
+    record_untimed();
+    for (size_t i = 0; i < step.run.size(); ++i) {
+      writes(command) && command.has(kRunsQueue) ? abort_transaction(*error) : refuse(*error);
+    }
     return true;
   }
   if (client_.transaction.is_open() && !command.has(kNotQueued)) {
@@ -198,7 +203,25 @@ bool Session::run_step(const Step& step, bool on_event_loop) {
   return !(on_event_loop && is_long(step.run.front())) && call_handler(step, on_event_loop);
 }
 
+std::optional<std::string> Session::obstacle(const CommandRow& command) const {
+  if (needs_auth() && !command.has(kNoAuth)) return "NOAUTH Authentication required.";
+  if (server_.is_loading && command.has(kRead | kWrite | kNeedsData) && !client_.is_internal) {
+    return "LOADING Redis is loading the dataset in memory";
+  }
+  const Log* log = writes(command) ? server_.storage.log() : nullptr;
+  if (log != nullptr && log->health() != Log::Health::kSound) {
+    return "MISCONF Writes are refused until the log can be written: " + log->complaint();
+  }
+  return std::nullopt;
+}
+
 bool Session::call_handler(const Step& step, bool on_event_loop) {
+  const Journal& journal = server_.keyspace.journal();
+  const bool is_write = writes(*step.command);
+  if (is_write && journal.is_congested()) {
+    if (on_event_loop) return false;
+    server_.storage.wait_for_room();
+  }
   // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
   // as one.
   const bool is_small = step.command->keys.last == 1 && !step.command->has(kCopiesValue) &&
@@ -211,15 +234,46 @@ bool Session::call_handler(const Step& step, bool on_event_loop) {
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
   if (!lock_keys(call.command, call.args, step.key, keys)) return false;
   if (!on_event_loop) keys.read_clock();
+  const size_t reply_start = reply_.position();
   invoke(call);
   keys.unlock();
   if (call.moved_to_background) return false;
+  // Also if it changed nothing: what it saw must be durable before it says so.
+  if (const Log* log = is_write ? server_.storage.log() : nullptr) {
+    const uint64_t position = journal.position();
+    if (position > log->released_position()) held_.hold(reply_start, step.run.size(), position);
+  }
 
   const resp::Request* first = untimed_.command != nullptr ? untimed_.run.data() : step.run.data();
   untimed_.command = step.command;
   untimed_.run = {first, step.run.data() + step.run.size()};
   if (!is_small) record_untimed();
   return true;
+}
+
+void Session::settle_held_replies() {
+  const Log& log = *server_.storage.log();
+  const bool is_stuck = log.health() == Log::Health::kStuck;
+  held_.release(log.released_position());
+  if (!is_stuck) return;
+  held_.fail_all(reply_, "MISCONF The write is not on disk, and may or may not take effect: " +
+                             log.complaint());
+}
+
+std::string_view Session::await_output() {
+  for (sendable_output(); !held_.empty(); sendable_output()) {
+    const auto settled = std::make_shared<std::promise<void>>();
+    const std::future<void> wait = settled->get_future();
+    server_.storage.log()->await(held_.first_position(), [settled] { settled->set_value(); });
+    wait.wait();
+  }
+  return output_.view();
+}
+
+void Session::consume_output(size_t bytes, size_t kept_capacity) {
+  held_.consume(bytes);
+  output_.trim(kept_capacity);
+  client_.activity.output_bytes.store(output_.size(), kRelaxed);
 }
 
 void Session::record_untimed() {
@@ -252,9 +306,13 @@ void Session::refuse_unknown(resp::Args args) {
     return;
   }
   const std::string error = server_.commands.explain_refusal(args);
-  if (!equals_ignoring_case(args[0], "exec")) return refuse(error);
+  equals_ignoring_case(args[0], "exec") ? abort_transaction(error.substr(error.find(' ') + 1))
+                                        : refuse(error);
+}
+
+void Session::abort_transaction(std::string_view error) {
   client_.transaction.discard();
-  reply_.error("EXECABORT Transaction discarded because of: " + error.substr(error.find(' ') + 1));
+  reply_.error("EXECABORT Transaction discarded because of: " + std::string(error));
 }
 
 void Session::refuse(std::string_view error) {

@@ -4,11 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/byte_buffer.h"
 #include "command/call.h"
+#include "command/held_replies.h"
 #include "resp/reply_writer.h"
 #include "resp/request_parser.h"
 
@@ -54,7 +57,21 @@ class Session {
   }
   // The most input that may wait to run.
   uint64_t max_input_bytes() const;
-  ByteBuffer& output() { return output_; }
+  // The output that may be sent now. A write's reply is held until the log has released it, and
+  // becomes an error if the log is stuck.
+  std::string_view sendable_output() {
+    if (!held_.empty()) settle_held_replies();
+    return held_.sendable();
+  }
+  // All of it, for a caller that may block until the log has settled it.
+  std::string_view await_output();
+  void consume_output(size_t bytes, size_t kept_capacity);
+  bool has_output() const { return !output_.empty(); }
+  // What the log must release before more output is sendable.
+  std::optional<uint64_t> awaited_position() const {
+    return held_.empty() ? std::nullopt : std::optional(held_.first_position());
+  }
+
   resp::ReplyWriter& reply() { return reply_; }
   Client& client() { return client_; }
 
@@ -80,16 +97,24 @@ class Session {
   void prefetch(std::span<const Step> steps);
   // Returns false if the step must leave the event loop, and has not run.
   bool run_step(const Step& step, bool on_event_loop);
+  // The reason why the command cannot run just now, if any.
+  std::optional<std::string> obstacle(const CommandRow& command) const;
+  bool writes(const CommandRow& command) const {
+    return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
+  }
   bool call_handler(const Step& step, bool on_event_loop);
+  void settle_held_replies();
   void record_untimed();
   void refuse_unknown(resp::Args args);
   void refuse(std::string_view error);
+  void abort_transaction(std::string_view error);
   void enqueue(const CommandRow& command, resp::Args args);
 
   ServerState& server_;
   Client client_;
   ByteBuffer output_;
   resp::ReplyWriter reply_;
+  HeldReplies held_{output_};
   resp::RequestParser parser_;
   // The commands that have run since the clock was last read; none if `command` is null.
   Step untimed_{};

@@ -25,6 +25,7 @@ Status Transaction::enqueue(const CommandRow& command, resp::Args args) {
   if (const Status charged = charge(bytes, queued_bytes_); !charged) return charged.error();
   arguments_.insert(arguments_.end(), args.begin(), args.end());
   queue_.push_back({&command, args.size()});
+  has_writes_ |= command.has(kWrite);
   return {};
 }
 
@@ -53,7 +54,7 @@ void Transaction::unwatch_all() {
 void Transaction::discard() {
   constexpr size_t kKeptArguments = 64;
   unwatch_all();
-  open_ = failed_ = false;
+  open_ = failed_ = has_writes_ = false;
   queue_.clear();
   arguments_.clear();
   if (arguments_.capacity() > kKeptArguments) {

@@ -17,7 +17,7 @@ constexpr std::string_view kMagic = "WN";
 constexpr uint8_t kChunkVersion = 1;
 constexpr uint8_t kBytesFormatVersion = 1;
 
-enum class ChunkKind : uint8_t { kHeader = 1, kPiece = 2 };
+enum class ChunkKind : uint8_t { kHeader = 1, kPiece = 2, kChange = 3 };
 
 struct Chunk {
   uint8_t version;
@@ -71,7 +71,7 @@ Result<ByteReader> read_payload(ByteReader& in, ChunkKind kind) {
   }
   if (chunk->kind != kind) {
     return Error{kind == ChunkKind::kHeader ? "the first chunk must be a header"
-                                            : "a header chunk came where a piece was expected"};
+                                            : "the chunks are out of order, or too many"};
   }
   return ByteReader(chunk->payload);
 }
@@ -84,33 +84,7 @@ Result<Header> read_header(ByteReader& in) {
   return Header{type_name, format_version, *payload};
 }
 
-Result<OwnedValue> start_value(Header header, const ValueType& type, MemoryBudget& budget) {
-  if (header.format_version != type.format_version) {
-    return version_mismatch(type.name, header.format_version, type.format_version);
-  }
-  return type.load_header(header.rest, budget);
-}
-
-Status load_next_piece(ByteReader& in, Value& value, MemoryBudget& budget) {
-  auto payload = read_payload(in, ChunkKind::kPiece);
-  return payload ? value.load_piece(*payload, budget) : payload.error();
-}
-
 Error wrong_length() { return {"the payload has too few chunks or too many"}; }
-
-Result<NewEntry> load_bytes(Header header, ByteReader& in, Key key, KeyAccess& keys) {
-  if (header.format_version != kBytesFormatVersion) {
-    return version_mismatch(kBytesTypeName, header.format_version, kBytesFormatVersion);
-  }
-  std::string bytes;
-  do {
-    const auto payload = read_payload(in, ChunkKind::kPiece);
-    if (!payload) return payload.error();
-    bytes += payload->rest();
-  } while (!in.rest().empty());
-  if (bytes.size() != header.rest.get<uint64_t>()) return wrong_length();
-  return keys.make_entry(key, bytes);
-}
 
 Value::Cursor save_bytes_piece(std::string_view bytes, Value::Cursor cursor, ByteWriter& out) {
   const std::string_view rest = bytes.substr(std::min(cursor - Value::kFirstPiece, bytes.size()));
@@ -141,16 +115,28 @@ Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor,
   return next;
 }
 
-Result<std::string> save_chunks(const Entry& entry) {
-  std::string chunks;
-  chunks.reserve(entry.memory_bytes() + (entry.memory_bytes() / 64) + 256);
-  save_header_chunk(entry, chunks);
-  for (Value::Cursor cursor = Value::kFirstPiece; cursor != Value::kNoMorePieces;) {
-    const auto next = save_piece_chunk(entry, cursor, chunks);
-    if (!next) return next.error();
-    cursor = *next;
+void save_change_chunk(std::string_view change, std::string& out) {
+  write_chunk(ChunkKind::kChange, out, [&](ByteWriter& writer) { writer.put_bytes(change); });
+}
+
+Status save_chunks(const Entry& entry, const TakeChunk& take) {
+  std::string chunk;
+  save_header_chunk(entry, chunk);
+  Status taken = take(chunk);
+  for (Value::Cursor cursor = Value::kFirstPiece; taken && cursor != Value::kNoMorePieces;) {
+    chunk.clear();
+    cursor = *save_piece_chunk(entry, cursor, chunk);
+    taken = take(chunk);
   }
-  return chunks;
+  return taken;
+}
+
+Result<OwnedValue> start_value(const ValueType& type, uint8_t format_version, ByteReader header,
+                               MemoryBudget& budget) {
+  if (format_version != type.format_version) {
+    return version_mismatch(type.name, format_version, type.format_version);
+  }
+  return type.load_header(header, budget);
 }
 
 Result<OwnedValue> load_header_chunk(std::string_view chunk, const ValueType& type,
@@ -163,14 +149,15 @@ Result<OwnedValue> load_header_chunk(std::string_view chunk, const ValueType& ty
     return Error{fmt::format("the chunk is of type '{}', not '{}'", printable(header->type_name),
                              type.name)};
   }
-  return start_value(*header, type, budget);
+  return start_value(type, header->format_version, header->rest, budget);
 }
 
-Status load_piece_chunk(std::string_view chunk, Value& value, MemoryBudget& budget) {
+Result<std::string_view> piece_of_chunk(std::string_view chunk) {
   ByteReader in(chunk);
-  auto payload = read_payload(in, ChunkKind::kPiece);
+  const auto payload = read_payload(in, ChunkKind::kPiece);
   if (!payload) return payload.error();
-  return in.rest().empty() ? value.load_piece(*payload, budget) : wrong_length();
+  if (!in.rest().empty()) return wrong_length();
+  return payload->rest();
 }
 
 bool chunks_are_intact(std::string_view chunks) {
@@ -181,41 +168,73 @@ bool chunks_are_intact(std::string_view chunks) {
   return false;
 }
 
-Result<NewEntry> load_chunks(std::string_view chunks, ValueTypes types, Key key, KeyAccess& keys) {
+Status ChunkLoader::take(std::string_view chunks) {
   ByteReader in(chunks);
-  const auto header = read_header(in);
-  if (!header) return header.error();
-  if (header->type_name == kBytesTypeName) return load_bytes(*header, in, key, keys);
+  Status taken;
+  if (!entry_) taken = take_header(in);
+  while (taken && !in.rest().empty()) taken = has_all_pieces_ ? take_change(in) : take_piece(in);
+  return taken;
+}
 
-  const auto type = std::ranges::find(types, header->type_name, &ValueType::name);
-  if (type == types.end()) {
-    return Error{fmt::format("unknown type '{}'", printable(header->type_name))};
-  }
-  auto value = start_value(*header, **type, keys.budget());
-  if (!value) return value.error();
-  while ((*value)->is_loading() && !in.rest().empty()) {
-    if (const Status loaded = load_next_piece(in, **value, keys.budget()); !loaded) {
-      return loaded.error();
+Status ChunkLoader::take_header(ByteReader& in) {
+  auto header = read_header(in);
+  if (!header) return header.error();
+  if (header->type_name == kBytesTypeName) {
+    if (header->format_version != kBytesFormatVersion) {
+      return version_mismatch(kBytesTypeName, header->format_version, kBytesFormatVersion);
     }
+    string_bytes_ = header->rest.get<uint64_t>();
+    if (string_bytes_ > max_string_bytes_) return wrong_length();
+    if (!budget_.has_room(string_bytes_)) return MemoryBudget::refusal();
+  } else {
+    const auto type = std::ranges::find(types_, header->type_name, &ValueType::name);
+    if (type == types_.end()) {
+      return Error{fmt::format("unknown type '{}'", printable(header->type_name))};
+    }
+    auto value = start_value(**type, header->format_version, header->rest, budget_);
+    if (!value) return value.error();
+    value_ = std::move(*value);
   }
-  if ((*value)->is_loading() || !in.rest().empty()) return wrong_length();
-  return keys.make_entry(key, std::move(*value));
+  entry_.reset(Entry::allocate(name_, string_bytes_));
+  return {};
+}
+
+Status ChunkLoader::take_piece(ByteReader& in) {
+  auto piece = read_payload(in, ChunkKind::kPiece);
+  if (!piece) return piece.error();
+  if (value_) {
+    const auto was_last = value_->load_piece(*piece, budget_);
+    if (!was_last) return was_last.error();
+    has_all_pieces_ = *was_last;
+    return {};
+  }
+  if (piece->rest().size() > string_bytes_ - entry_->bytes().size()) return wrong_length();
+  entry_->write_bytes(entry_->bytes().size(), piece->rest());
+  has_all_pieces_ = entry_->bytes().size() == string_bytes_;
+  return {};
+}
+
+Status ChunkLoader::take_change(ByteReader& in) {
+  auto change = read_payload(in, ChunkKind::kChange);
+  if (!change) return change.error();
+  return value_ ? value_->apply_change(*change, budget_) : wrong_length();
+}
+
+Result<NewEntry> ChunkLoader::finish(KeyAccess& keys) {
+  if (!has_all_pieces_) return wrong_length();
+  if (value_) {
+    budget_.release(value_->memory_bytes());
+    entry_->hold(value_.release());
+  }
+  return keys.make_entry(std::move(entry_));
 }
 
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys) {
   if (source.value() == nullptr) return keys.make_entry(key, source.bytes());
-  std::string chunk;
-  save_header_chunk(source, chunk);
-  auto copy = load_header_chunk(chunk, source.value()->type(), keys.budget());
-  if (!copy) return copy.error();
-  for (Value::Cursor cursor = Value::kFirstPiece; cursor != Value::kNoMorePieces;) {
-    chunk.clear();
-    const auto next = save_piece_chunk(source, cursor, chunk);
-    const Status loaded = next ? load_piece_chunk(chunk, **copy, keys.budget()) : next.error();
-    if (!loaded) return loaded.error();
-    cursor = *next;
-  }
-  return keys.make_entry(key, std::move(*copy));
+  const ValueType* type = &source.value()->type();
+  ChunkLoader loader(key.name, {&type, 1}, keys.budget(), 0);
+  const Status copied = save_chunks(source, [&](auto chunk) { return loader.take(chunk); });
+  return copied ? loader.finish(keys) : copied.error();
 }
 
 }  // namespace winnow

@@ -2,7 +2,9 @@
 // checksummed. proto/chunks.md is its contract.
 #pragma once
 
-#include <span>
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,23 +13,54 @@
 
 namespace winnow {
 
-using ValueTypes = std::span<const ValueType* const>;
-
 // Each appends one chunk. The second returns the next cursor, as Value::save_piece does.
 void save_header_chunk(const Entry& entry, std::string& out);
 Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor, std::string& out);
-// All of the entry's chunks in a row.
-Result<std::string> save_chunks(const Entry& entry);
+void save_change_chunk(std::string_view change, std::string& out);
+// Passes on all of the entry's chunks, one at a time.
+using TakeChunk = std::function<Status(std::string_view chunk)>;
+Status save_chunks(const Entry& entry, const TakeChunk& take);
 
 // For a value that arrives a chunk at a time and is visible meanwhile.
 Result<OwnedValue> load_header_chunk(std::string_view chunk, const ValueType& type,
                                      MemoryBudget& budget);
-Status load_piece_chunk(std::string_view chunk, Value& value, MemoryBudget& budget);
+Result<std::string_view> piece_of_chunk(std::string_view chunk);
+
+// Makes a value from a header of that format version.
+Result<OwnedValue> start_value(const ValueType& type, uint8_t format_version, ByteReader header,
+                               MemoryBudget& budget);
 
 // Whether `chunks` is a row of whole chunks with sound checksums.
 bool chunks_are_intact(std::string_view chunks);
-// From what save_chunks() made.
-Result<NewEntry> load_chunks(std::string_view chunks, ValueTypes types, Key key, KeyAccess& keys);
+
+// Builds an entry from chunks. Only finish() needs a lock, unless `budget` is the keyspace's.
+class ChunkLoader {
+ public:
+  // A string that says it is longer than `max_string_bytes` is refused.
+  ChunkLoader(std::string_view name, ValueTypes types, MemoryBudget& budget,
+              uint64_t max_string_bytes)
+      : name_(name), types_(types), budget_(budget), max_string_bytes_(max_string_bytes) {}
+
+  // Whole chunks, in their order.
+  Status take(std::string_view chunks);
+  Result<NewEntry> finish(KeyAccess& keys);
+
+ private:
+  Status take_header(ByteReader& in);
+  Status take_piece(ByteReader& in);
+  Status take_change(ByteReader& in);
+
+  std::string_view name_;
+  ValueTypes types_;
+  MemoryBudget& budget_;
+  uint64_t max_string_bytes_;
+  LooseEntry entry_;
+  // Null for a string.
+  OwnedValue value_;
+  uint64_t string_bytes_ = 0;
+  bool has_all_pieces_ = false;
+};
+
 // A copy under another name. It needs memory for one chunk beyond the copy itself.
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys);
 

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <string_view>
 
@@ -67,6 +69,10 @@ class Entry {
     return allocation_size() + (value() != nullptr ? value()->memory_bytes() : 0);
   }
 
+  // See Keyspace::era(). A snapshot sets it under the shared lock.
+  bool era() const { return (marks_.load(std::memory_order_relaxed) & 1U) != 0; }
+  void set_era(bool era) const { set_marks(expiry_position(), era); }
+
  private:
   friend class ExpiryHeap;
 
@@ -76,15 +82,28 @@ class Entry {
 
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a tagged word keeps the header at 16 bytes.
   Value* value_pointer() const { return reinterpret_cast<Value*>(content_); }
+  // Its place in the stripe's ExpiryHeap, counted from 1; 0 if it does not expire.
+  size_t expiry_position() const { return marks_.load(std::memory_order_relaxed) >> 1U; }
+  void set_expiry_position(size_t position) const { set_marks(position, era()); }
+  void set_marks(size_t position, bool era) const {
+    marks_.store(static_cast<uint32_t>(position << 1U) | (era ? 1U : 0U),
+                 std::memory_order_relaxed);
+  }
   char* tail() { return reinterpret_cast<char*>(this) + sizeof(Entry); }
   const char* tail() const { return reinterpret_cast<const char*>(this) + sizeof(Entry); }
 
   uint32_t key_size_;
-  // Its place in the stripe's ExpiryHeap, counted from 1; 0 if it does not expire.
-  uint32_t expiry_position_ = 0;
+  // The expiry position above the era. It has one writer at a time.
+  mutable std::atomic<uint32_t> marks_ = 0;
   // A Value*, or twice the byte count plus kHoldsBytes.
   uintptr_t content_ = kHoldsBytes;
 };
+
+// An entry that is charged to no budget.
+struct LooseEntryDeleter {
+  void operator()(Entry* entry) const { Entry::destroy(entry); }
+};
+using LooseEntry = std::unique_ptr<Entry, LooseEntryDeleter>;
 
 // The figures behind both STATS and the metrics.
 inline Stats stats_of(const Entry& entry) {

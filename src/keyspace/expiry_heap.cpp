@@ -1,18 +1,17 @@
 #include "keyspace/expiry_heap.h"
 
-#include <utility>
-
 namespace winnow {
 
 void ExpiryHeap::change(Entry& entry, Deadline deadline) {
   if (deadline) {
-    if (entry.expiry_position_ == 0) {
+    if (entry.expiry_position() == 0) {
       heap_.emplace_back();
-      entry.expiry_position_ = static_cast<uint32_t>(heap_.size());
+      entry.set_expiry_position(heap_.size());
     }
-    settle(entry.expiry_position_ - 1, {*deadline, &entry});
+    settle(entry.expiry_position() - 1, {*deadline, &entry});
   } else {
-    const size_t gap = std::exchange(entry.expiry_position_, 0) - 1;
+    const size_t gap = entry.expiry_position() - 1;
+    entry.set_expiry_position(0);
     const Item last = heap_.back();
     heap_.pop_back();
     if (gap < heap_.size()) settle(gap, last);
@@ -42,7 +41,7 @@ void ExpiryHeap::settle(size_t at, Item item) {
 
 void ExpiryHeap::put(size_t at, Item item) {
   heap_[at] = item;
-  item.entry->expiry_position_ = static_cast<uint32_t>(at + 1);
+  item.entry->set_expiry_position(at + 1);
 }
 
 }  // namespace winnow

@@ -25,8 +25,8 @@ class ExpiryHeap {
   }
 
   Deadline deadline(const Entry& entry) const {
-    if (entry.expiry_position_ == 0) return std::nullopt;
-    return heap_[entry.expiry_position_ - 1].deadline;
+    if (entry.expiry_position() == 0) return std::nullopt;
+    return heap_[entry.expiry_position() - 1].deadline;
   }
 
   Entry& earliest() const { return *heap_.front().entry; }
@@ -34,7 +34,7 @@ class ExpiryHeap {
   size_t memory_bytes() const { return heap_.capacity() * sizeof(Item); }
 
   void set(Entry& entry, Deadline deadline) {
-    if (deadline || entry.expiry_position_ != 0) change(entry, deadline);
+    if (deadline || entry.expiry_position() != 0) change(entry, deadline);
   }
   // Forgets every entry without touching it.
   void clear();

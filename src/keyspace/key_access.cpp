@@ -18,6 +18,7 @@ bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
     wanted[key.stripe / 64] |= uint64_t{1} << (key.stripe % 64);
     keyspace_.prefetch_slot(key);
   }
+  many_stripes_.clear();
   many_stripes_.reserve(std::min<size_t>(keys.size(), Keyspace::kStripeCount));
   for (uint32_t word = 0; word < wanted.size(); ++word) {
     for (uint64_t bits = wanted[word]; bits != 0; bits &= bits - 1) {
@@ -29,10 +30,10 @@ bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
   return true;
 }
 
-bool KeyAccess::lock_everything() {
+bool KeyAccess::lock_everything(LockMode mode) {
   many_stripes_.resize(Keyspace::kStripeCount);
   std::iota(many_stripes_.begin(), many_stripes_.end(), 0);
-  return acquire(many_stripes_, LockMode::kExclusive);
+  return acquire(many_stripes_, mode);
 }
 
 bool KeyAccess::relock_exclusive() {
@@ -41,11 +42,16 @@ bool KeyAccess::relock_exclusive() {
   return acquire(stripes, LockMode::kExclusive);
 }
 
-void KeyAccess::share(Key read_key, Key written_key) {
-  assert(is_exclusive() && held_.size() <= 2);
-  if (read_key.stripe == written_key.stripe) return;
-  shared_stripe_ = read_key.stripe;
-  stripe_of(read_key).lock.downgrade();
+std::string& KeyAccess::thread_unit() {
+  thread_local std::string unit;
+  return unit;
+}
+
+// Before a large change, so that a lack of memory refuses it.
+void KeyAccess::make_room_to_record(size_t bytes) const {
+  if (bytes > Value::kMaxPieceBytes && is_recording()) {
+    thread_unit().reserve(thread_unit().size() + bytes + (bytes / 64));
+  }
 }
 
 // `credit_bytes` are about to be refunded, so only the rest must fit the limit.
@@ -59,6 +65,7 @@ Result<NewEntry> KeyAccess::allocate(Key key, size_t bytes_size, size_t credit_b
     return spent.error();
   }
   if (credit_bytes != 0) budget().charge(std::min(size, credit_bytes));
+  entry->set_era(keyspace_.era());
   return NewEntry(entry, {&keyspace_});
 }
 
@@ -74,7 +81,39 @@ Result<NewEntry> KeyAccess::make_entry(Key key, OwnedValue value) {
   return entry;
 }
 
+Result<NewEntry> KeyAccess::make_entry(LooseEntry entry) {
+  if (!budget().try_charge(entry->memory_bytes())) return MemoryBudget::refusal();
+  entry->set_era(keyspace_.era());
+  return NewEntry(entry.release(), {&keyspace_});
+}
+
 Entry& KeyAccess::install(Key key, NewEntry entry, Deadline deadline) {
+  make_room_to_record(entry->memory_bytes());
+  Entry& installed = place(key, std::move(entry), deadline);
+  record(key, [&](RecordWriter out) { out.entry(deadline, installed); });
+  return installed;
+}
+
+Entry& KeyAccess::install_blank(Key key, NewEntry entry, Deadline deadline) {
+  Entry& installed = place(key, std::move(entry), deadline);
+  const Value& value = *installed.value();
+  const RecordKind kind = value.is_loading() ? RecordKind::kBegin : RecordKind::kCreate;
+  record(key, [&](RecordWriter out) { out.header(kind, deadline, value); });
+  return installed;
+}
+
+void KeyAccess::install_copy(Key key, NewEntry entry, Key source) {
+  const Entry& original = *find(source);
+  // The snapshot will hold a later state of the source, or none, so replay could not copy it.
+  if (awaits_snapshot(original)) {
+    install(key, std::move(entry), deadline(source, original));
+    return;
+  }
+  place(key, std::move(entry), deadline(source, original));
+  record(source, [&](RecordWriter out) { out.plain(RecordKind::kCopy, key.name); });
+}
+
+Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
   assert(is_exclusive());
   Stripe& stripe = stripe_of(key);
   const Keyspace::IndexChange change(keyspace_, stripe);
@@ -95,8 +134,13 @@ Entry& KeyAccess::install(Key key, NewEntry entry, Deadline deadline) {
 Status KeyAccess::put_bytes(Key key, std::string_view bytes, Deadline deadline) {
   Entry* old_entry = stripe_of(key).names.find(key.tag, key.name);
   if (old_entry != nullptr && old_entry->value() == nullptr && old_entry->fits(bytes.size())) {
+    make_room_to_record(bytes.size());
+    const Keyspace::IndexChange change(keyspace_, stripe_of(key));
+    stripe_of(key).expiries.set(*old_entry, deadline);
     old_entry->write_bytes(0, bytes);
-    set_deadline(key, *old_entry, deadline);
+    old_entry->set_era(keyspace_.era());
+    note_write(key);
+    record(key, [&](RecordWriter out) { out.string(deadline, bytes); });
     return {};
   }
   auto entry = allocate(key, bytes.size(), old_entry != nullptr ? old_entry->memory_bytes() : 0);
@@ -109,16 +153,19 @@ Status KeyAccess::put_bytes(Key key, std::string_view bytes, Deadline deadline) 
 // Size classes grow geometrically, so repeated appends copy a linear total.
 Status KeyAccess::append_bytes(Key key, Entry& entry, std::string_view bytes) {
   const size_t old_size = entry.bytes().size();
+  make_room_to_record(bytes.size());
   if (entry.fits(old_size + bytes.size())) {
     entry.write_bytes(old_size, bytes);
     note_write(key);
-    return {};
+  } else {
+    auto grown = allocate(key, old_size + bytes.size(), entry.allocation_size());
+    if (!grown) return grown.error();
+    (*grown)->write_bytes(0, entry.bytes());
+    (*grown)->write_bytes(old_size, bytes);
+    (*grown)->set_era(entry.era());
+    place(key, std::move(*grown), deadline(key, entry));
   }
-  auto grown = allocate(key, old_size + bytes.size(), entry.allocation_size());
-  if (!grown) return grown.error();
-  (*grown)->write_bytes(0, entry.bytes());
-  (*grown)->write_bytes(old_size, bytes);
-  install(key, std::move(*grown), deadline(key, entry));
+  record(key, [&](RecordWriter out) { out.append(old_size, bytes); });
   return {};
 }
 
@@ -127,6 +174,7 @@ void KeyAccess::set_deadline(Key key, Entry& entry, Deadline deadline) {
   const Keyspace::IndexChange change(keyspace_, stripe_of(key));
   stripe_of(key).expiries.set(entry, deadline);
   note_write(key);
+  record(key, [&](RecordWriter out) { out.deadline(deadline); });
 }
 
 Status KeyAccess::rename(Key from, Entry& entry, Key to) {
@@ -137,8 +185,12 @@ Status KeyAccess::rename(Key from, Entry& entry, Key to) {
   } else {
     (*moved)->write_bytes(0, entry.bytes());
   }
-  install(to, std::move(*moved), deadline(from, entry));
-  erase(from);
+  (*moved)->set_era(entry.era());
+  if (awaits_snapshot(entry)) keyspace_.followed_keys().note_rename(from.name, to.name);
+  place(to, std::move(*moved), deadline(from, entry));
+  note_write(from);
+  keyspace_.remove(from, entry);
+  record(from, [&](RecordWriter out) { out.plain(RecordKind::kRename, to.name); });
   return {};
 }
 
@@ -148,6 +200,7 @@ bool KeyAccess::erase(Key key) {
   if (entry == nullptr) return false;
   note_write(key);
   keyspace_.remove(key, *entry);
+  record(key, [](RecordWriter out) { out.plain(RecordKind::kErase); });
   return true;
 }
 
@@ -162,6 +215,7 @@ void KeyAccess::erase_everything() {
     }
   }
   keyspace_.clear();
+  record({}, [](RecordWriter out) { out.plain(RecordKind::kEraseAll); });
 }
 
 void KeyAccess::flag_watchers(Key key) const {
@@ -183,7 +237,6 @@ template <class Read>
 bool KeyAccess::read_stripe(uint32_t index, Read read) const {
   assert(held_.empty() || held_.size() == Keyspace::kStripeCount);
   const Stripe& stripe = keyspace_.stripes_[index];
-  if (stripe.names.size() == 0) return true;
   KeyAccess one_stripe(keyspace_, now_, patience_);
   if (held_.empty() && !one_stripe.acquire({&index, 1}, LockMode::kShared)) return false;
   read(stripe);

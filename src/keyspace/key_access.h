@@ -3,6 +3,8 @@
 //
 // Reading a key needs its lock in either mode; changing it needs the exclusive mode. An Entry* is
 // valid until its key is changed or unlocked.
+//
+// Every change is recorded here, and all that one hold changed reaches the journal as one unit.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +13,13 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "keyspace/keyspace.h"
+#include "keyspace/records.h"
 
 namespace winnow {
 
@@ -23,6 +27,9 @@ enum class LockMode : uint8_t { kShared, kExclusive };
 
 // An event loop must not sleep on a lock: all of its clients would wait.
 enum class Patience : uint8_t { kWaits, kGivesUp };
+
+// As the time of a KeyAccess: no key has expired.
+inline constexpr UnixMillis kBeforeAllDeadlines = INT64_MIN;
 
 struct EntryDeleter {
   Keyspace* keyspace = nullptr;
@@ -45,28 +52,29 @@ class KeyAccess {
   UnixMillis now() const { return now_; }
   // For after a wait for the locks.
   void read_clock() { now_ = unix_millis(); }
+  Keyspace& keyspace() { return keyspace_; }
   MemoryBudget& budget() { return keyspace_.budget(); }
 
-  // One of these three, once. They give false, with nothing locked, only with Patience::kGivesUp.
+  // One of these three, with nothing held. They give false, with nothing locked, only with
+  // Patience::kGivesUp.
   bool lock(Key key, LockMode mode) {
     one_stripe_ = key.stripe;
     return acquire({&one_stripe_, 1}, mode);
   }
   // It also prefetches the keys.
   bool lock(std::span<const Key> keys, LockMode mode);
-  bool lock_everything();
+  bool lock_everything(LockMode mode = LockMode::kExclusive);
   void unlock() {
+    commit();
     for (const uint32_t stripe : std::exchange(held_, {})) {
       RwLock& lock = keyspace_.stripes_[stripe].lock;
-      is_exclusive() && stripe != shared_stripe_ ? lock.unlock() : lock.unlock_shared();
+      is_exclusive() ? lock.unlock() : lock.unlock_shared();
     }
   }
 
   bool is_exclusive() const { return mode_ == LockMode::kExclusive; }
   // Lets go and locks again, so the keys may have changed. It can give up as lock() can.
   bool relock_exclusive();
-  // With two keys held exclusively, lets others read the one that this holder only reads.
-  void share(Key read_key, Key written_key);
 
   // Null if the key is missing or has expired.
   Entry* find(Key key) const {
@@ -81,8 +89,12 @@ class KeyAccess {
   // Two steps, so that a command can secure all of its memory before it changes any key.
   Result<NewEntry> make_entry(Key key, std::string_view bytes);
   Result<NewEntry> make_entry(Key key, OwnedValue value);
-  // Replaces whatever the key holds.
+  Result<NewEntry> make_entry(LooseEntry entry);
+  // These replace whatever the key holds. The first records all of the entry, the second only the
+  // header of a value that holds nothing yet, and the third that it is `source` as it now stands.
   Entry& install(Key key, NewEntry entry, Deadline deadline);
+  Entry& install_blank(Key key, NewEntry entry, Deadline deadline);
+  void install_copy(Key key, NewEntry entry, Key source);
 
   // Reuses the key's memory where it can, so overwriting works at the memory limit.
   Status put_bytes(Key key, std::string_view bytes, Deadline deadline);
@@ -94,11 +106,23 @@ class KeyAccess {
   // After lock_everything().
   void erase_everything();
 
-  // For a command that changed a Value in place. The shared lock is enough.
+  // For a command that changed a Value in place: note_write() once, and each change for
+  // Value::apply_change if is_recording(). The shared lock is enough for changes that commute.
+  bool is_recording() const { return keyspace_.journal_.is_recording(); }
+  void record_change(Key key, const ValueType& type, std::string_view head, std::string_view rest) {
+    record(key, [&](RecordWriter out) { out.change(type, head, rest); });
+  }
+  // Ends the unit before the locks are let go. Not inside a transaction.
+  void commit() {
+    if (unit_ != nullptr) keyspace_.journal_.commit(*std::exchange(unit_, nullptr));
+  }
   void note_write(Key key) const {
     if (stripe_of(key).watchers.load(std::memory_order_relaxed) != nullptr) flag_watchers(key);
   }
   void watch(Key key, WatchFlag& flag);
+
+  // Whether a snapshot under way has yet to finish the entry.
+  bool awaits_snapshot(const Entry& entry) const { return entry.era() != keyspace_.era(); }
 
   // These walk the stripes and lock each in turn. The caller has locked nothing, or everything.
 
@@ -130,7 +154,19 @@ class KeyAccess {
   template <class Read>
   bool read_stripe(uint32_t index, Read read) const;
   Result<NewEntry> allocate(Key key, size_t bytes_size, size_t credit_bytes = 0);
+  Entry& place(Key key, NewEntry entry, Deadline deadline);
   void flag_watchers(Key key) const;
+
+  static std::string& thread_unit();
+  void make_room_to_record(size_t bytes) const;
+  // A change that was made but not recorded would be acknowledged by its retry. So if memory runs
+  // out here, the process ends, and starts again from the log.
+  template <class Write>
+  void record(Key key, Write write) noexcept {  // NOLINT(bugprone-exception-escape)
+    if (!is_recording()) return;
+    unit_ = &thread_unit();
+    write(RecordWriter(*unit_, key.name));
+  }
 
   Keyspace& keyspace_;
   UnixMillis now_;
@@ -140,7 +176,8 @@ class KeyAccess {
   std::span<const uint32_t> held_;
   uint32_t one_stripe_ = 0;
   std::vector<uint32_t> many_stripes_;
-  uint32_t shared_stripe_ = Keyspace::kStripeCount;
+  // Null, or this thread's buffer with records in it.
+  std::string* unit_ = nullptr;
 };
 
 }  // namespace winnow

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 #include <mutex>
-#include <random>
 #include <vector>
+
+#include "base/random.h"
+#include "keyspace/records.h"
 
 namespace winnow {
 namespace {
-
-uint64_t random_seed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
-}
 
 void destroy_entries(const NameTable& names) {
   names.for_each(0, NameTable::kTagCount, [](Entry& entry) { Entry::destroy(&entry); });
@@ -20,10 +17,22 @@ void destroy_entries(const NameTable& names) {
 }  // namespace
 
 Keyspace::Keyspace(const std::atomic<uint64_t>& max_memory_bytes)
-    : budget_(max_memory_bytes), hash_seed_(random_seed()) {}
+    : budget_(max_memory_bytes), hash_seed_(random_word()) {}
 
 Keyspace::~Keyspace() {
   for (const Stripe& stripe : stripes_) destroy_entries(stripe.names);
+}
+
+Keyspace::Loan::Loan(Keyspace& keyspace, size_t bytes) : keyspace_(keyspace) {
+  const std::scoped_lock lock(keyspace_.loans_mutex_);
+  if (keyspace_.budget_.try_charge(bytes)) bytes_ = bytes;
+  keyspace_.lent_bytes_ += bytes_;
+}
+
+Keyspace::Loan::~Loan() {
+  const std::scoped_lock lock(keyspace_.loans_mutex_);
+  keyspace_.budget_.release(bytes_);
+  keyspace_.lent_bytes_ -= bytes_;
 }
 
 // Each pass is a tight loop, because a prefetch that misses the TLB holds up the instructions after
@@ -70,6 +79,7 @@ void Keyspace::unwatch(Key key, const WatchFlag& flag) {
 bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {
   // Bounds the wait of a command that needs the same stripe.
   constexpr size_t kMaxKeysPerLock = 64;
+  std::string unit;
   for (uint32_t idle_stripes = 0; idle_stripes < kStripeCount && expiring() != 0;) {
     Stripe& stripe = stripes_[sweep_position_++ % kStripeCount];
     if (!stripe.expiries.any_expired(now) || !stripe.lock.lock_if_soon()) {
@@ -81,6 +91,10 @@ bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {
     for (size_t n = 0; n < kMaxKeysPerLock && stripe.expiries.any_expired(now); ++n) {
       if (max_keys-- == 0) return true;
       Entry& entry = stripe.expiries.earliest();
+      if (journal_.is_recording()) {
+        RecordWriter(unit, entry.key()).plain(RecordKind::kErase);
+        journal_.commit(unit);
+      }
       remove(key(entry.key()), entry);
       expired_total_.fetch_add(1, std::memory_order_relaxed);
     }
@@ -115,7 +129,8 @@ void Keyspace::clear() {
   }
   size_ = 0;
   expiring_ = 0;
-  budget_.release(budget_.used());
+  const std::scoped_lock lock(loans_mutex_);
+  budget_.release(budget_.used() - lent_bytes_);
   reclaimer_.post([tables] {
     for (const NameTable& names : *tables) destroy_entries(names);
   });

@@ -1,8 +1,8 @@
 // Every key of the server, split by name hash into stripes that each have their own lock.
 // Commands reach the keys through a KeyAccess, which holds the locks.
 //
-// The budget is charged and refunded only under a stripe's lock. A removed key is refunded at
-// once; if it is large, its memory is freed in the background.
+// But for a Loan, the budget is charged and refunded only under a stripe's lock. A removed key is
+// refunded at once; if it is large, its memory is freed in the background.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,8 @@
 #include "base/rw_lock.h"
 #include "base/xxh3.h"
 #include "keyspace/expiry_heap.h"
+#include "keyspace/followed_keys.h"
+#include "keyspace/journal.h"
 #include "keyspace/name_table.h"
 
 namespace winnow {
@@ -52,6 +55,27 @@ class Keyspace {
             .tag = static_cast<uint32_t>(hash >> 48U)};
   }
   MemoryBudget& budget() { return budget_; }
+  Journal& journal() { return journal_; }
+
+  // Holds a part of the budget for a value that is built with no lock held.
+  class Loan {
+   public:
+    Loan(Keyspace& keyspace, size_t bytes);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+    bool is_granted() const { return bytes_ != 0; }
+
+   private:
+    Keyspace& keyspace_;
+    size_t bytes_ = 0;
+  };
+
+  // A new entry gets the present era. A snapshot starts the other one, with every stripe locked,
+  // and then brings each entry over as it saves it.
+  bool era() const { return era_; }
+  void start_era() { era_ = !era_; }
+  FollowedKeys& followed_keys() { return followed_keys_; }
 
   // These count keys that have expired but are not yet removed.
   uint64_t size() const { return size_.load(std::memory_order_relaxed); }
@@ -126,11 +150,16 @@ class Keyspace {
 
   std::array<Stripe, kStripeCount> stripes_;
   MemoryBudget budget_;
+  Journal journal_;
   alignas(kCacheLineBytes) std::atomic<uint64_t> size_ = 0;
   std::atomic<uint64_t> expiring_ = 0;
   std::atomic<uint64_t> expired_total_ = 0;
   // Random, so that a client cannot choose names that collide.
   alignas(kCacheLineBytes) uint64_t hash_seed_;
+  bool era_ = false;
+  alignas(kCacheLineBytes) FollowedKeys followed_keys_;
+  std::mutex loans_mutex_;
+  size_t lent_bytes_ = 0;
   // Where remove_expired() goes on. Only one thread calls it.
   uint32_t sweep_position_ = 0;
   Background reclaimer_{1};

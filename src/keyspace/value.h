@@ -37,6 +37,8 @@ using OwnedValue = std::unique_ptr<Value, ValueDeleter>;
 struct ValueType {
   // In STATS and in stored data.
   std::string_view name;
+  // In the log and in snapshots. Never used for another type.
+  uint8_t id;
   // TYPE's reply.
   std::string_view redis_name;
   // Picks the metric series that the value's figures feed.
@@ -45,7 +47,10 @@ struct ValueType {
   uint8_t format_version;
   // Makes a value from what save_header() wrote. Its pieces follow.
   Result<OwnedValue> (*load_header)(ByteReader& in, MemoryBudget& budget);
+  // What a repair puts in the place of a lost value. Null where a missing key does no more harm.
+  Result<OwnedValue> (*make_stand_in)(MemoryBudget& budget);
 };
+using ValueTypes = std::span<const ValueType* const>;
 
 class Value {
  public:
@@ -71,13 +76,23 @@ class Value {
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
 
   // A value is saved as a header and one or more pieces. The key's lock may be released between
-  // them: the result must hold all that the value held when the header was saved.
+  // them: the result must load, and be exact once the changes since the header are applied to it.
   virtual void save_header(ByteWriter& out) const = 0;
   // Returns the next piece's cursor. A cursor may come from a client.
   virtual Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const = 0;
-  // Pieces come in order and may come from a client. One that is refused changes nothing.
-  virtual Status load_piece(ByteReader& in, MemoryBudget& budget) = 0;
+  // Pieces come in order and may come from a client. One that is refused changes nothing. Gives
+  // whether it was the last.
+  virtual Result<bool> load_piece(ByteReader& in, MemoryBudget& budget) = 0;
+  // In place of the pieces, for a value that held nothing when its header was saved.
+  virtual void skip_pieces() = 0;
   virtual bool is_loading() const = 0;
+
+  // Applies what a command gave to KeyAccess::record_change. Changes come in their order, but some
+  // pieces may hold them, and later ones, already. So a change states results. It may come from a
+  // client.
+  virtual Status apply_change(ByteReader& in, MemoryBudget& budget) = 0;
+  // Some pieces or changes may be lost for good. Gives whether queries now show that.
+  virtual bool degrade() = 0;
 };
 
 inline void ValueDeleter::operator()(Value* value) const {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -20,6 +21,9 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
+constexpr MetricType kGauge = MetricType::Gauge;
+constexpr MetricType kCounter = MetricType::Counter;
+
 // One figure of STATS, for every value of a type family.
 struct ValueSeries {
   std::string_view family;
@@ -30,19 +34,19 @@ struct ValueSeries {
 };
 
 constexpr auto kValueSeries = std::to_array<ValueSeries>({
-    {"filter", "fill_ratio", MetricType::Gauge, "winnow_filter_fill_ratio",
+    {"filter", "fill_ratio", kGauge, "winnow_filter_fill_ratio",
      "Items held, as a share of the filter's present capacity."},
-    {"filter", "queries", MetricType::Counter, "winnow_filter_queries_total", "Items asked about."},
-    {"filter", "filtered", MetricType::Counter, "winnow_filter_filtered_total",
+    {"filter", "queries", kCounter, "winnow_filter_queries_total", "Items asked about."},
+    {"filter", "filtered", kCounter, "winnow_filter_filtered_total",
      "Items answered absent, which the source was spared."},
-    {"filter", "fallbacks", MetricType::Counter, "winnow_filter_fallbacks_total",
+    {"filter", "fallbacks", kCounter, "winnow_filter_fallbacks_total",
      "Items answered maybe, for which the caller goes to its source."},
 });
 
 void add_sample(MetricFamily& family, Labels labels, double value) {
   prometheus::ClientMetric& sample = family.metric.emplace_back();
   sample.label = std::move(labels);
-  (family.type == MetricType::Counter ? sample.counter.value : sample.gauge.value) = value;
+  (family.type == kCounter ? sample.counter.value : sample.gauge.value) = value;
 }
 
 double number_named(const Stats& stats, std::string_view name) {
@@ -71,23 +75,68 @@ std::vector<MetricFamily> value_families(Keyspace& keyspace) {
   return families;
 }
 
+template <class Number>
+void add_single(std::vector<MetricFamily>& families, MetricType type, const char* name,
+                const char* help, Number value, Labels labels = {}) {
+  families.push_back({name, help, type, {}});
+  add_sample(families.back(), std::move(labels), static_cast<double>(value));
+}
+
+MetricFamily sync_family(const SyncTimes& times) {
+  MetricFamily family{
+      "winnow_log_fsync_seconds", "Time of each fsync of the log.", MetricType::Histogram, {}};
+  auto& histogram = family.metric.emplace_back().histogram;
+  for (size_t i = 0; i < times.counts.size(); ++i) {
+    histogram.sample_count += times.counts[i];
+    histogram.bucket.push_back(
+        {histogram.sample_count, i < SyncTimes::kUpperSeconds.size()
+                                     ? SyncTimes::kUpperSeconds[i]
+                                     : std::numeric_limits<double>::infinity()});
+  }
+  histogram.sample_sum = static_cast<double>(times.total_nanos) / 1e9;
+  return family;
+}
+
+void add_storage_families(const Storage& storage, std::vector<MetricFamily>& families) {
+  const auto add = [&](auto... parts) { add_single(families, parts...); };
+  const Storage::Figures figures = storage.figures();
+  const Log* log = storage.log();
+  families.push_back(sync_family(storage.sync_times()));
+  add(kGauge, "winnow_log_size_bytes", "The log since the last snapshot.", figures.log_bytes);
+  add(kGauge, "winnow_log_refusing_writes", "1 while the log cannot be written.",
+      log != nullptr && log->health() != Log::Health::kSound);
+  add(kCounter, "winnow_log_failures_total", "Times that the log began to refuse writes.",
+      log != nullptr ? log->failures() : 0);
+  add(kGauge, "winnow_snapshot_in_progress", "1 while a snapshot is written.", figures.is_saving);
+  add(kCounter, "winnow_snapshots_total", "Snapshots that were published.", figures.saves);
+  add(kCounter, "winnow_snapshot_failures_total", "Snapshots that failed.", figures.failed_saves);
+  add(kGauge, "winnow_snapshot_last_timestamp_seconds",
+      "When the snapshot on disk was taken; 0 if there is none.",
+      static_cast<double>(figures.saved_at) / 1000);
+  add(kGauge, "winnow_snapshot_last_size_bytes", "Size of the snapshot on disk.",
+      figures.snapshot_bytes);
+  add(kGauge, "winnow_snapshot_last_duration_seconds",
+      "Time that this process's last snapshot took.", figures.last_save_seconds);
+}
+
 }  // namespace
 
 std::string scrape_metrics(ServerState& server) {
-  std::vector<MetricFamily> families = value_families(server.keyspace);
-  const auto add_gauge = [&](const char* name, const char* help, uint64_t value,
-                             Labels labels = {}) {
-    families.push_back({name, help, MetricType::Gauge, {}});
-    add_sample(families.back(), std::move(labels), static_cast<double>(value));
-  };
-  add_gauge("winnow_build_info", "Always 1. The labels describe the server.", 1,
-            {{"version", std::string(winnow_version())}, {"simd", std::string(simd_target())}});
+  // A half-loaded filter would show as degraded.
+  const bool is_loading = server.is_loading;
+  auto families = is_loading ? std::vector<MetricFamily>() : value_families(server.keyspace);
+  const auto add_gauge = [&](auto... parts) { add_single(families, kGauge, parts...); };
+  add_gauge(
+      "winnow_build_info", "Always 1. The labels describe the server.", 1,
+      Labels{{"version", std::string(winnow_version())}, {"simd", std::string(simd_target())}});
+  add_gauge("winnow_loading", "1 while the data directory is being loaded.", is_loading);
   add_gauge("winnow_keys", "Keys of every type.", server.keyspace.size());
   add_gauge("winnow_connections", "Open client connections.", server.clients.size());
   add_gauge("winnow_memory_used_bytes", "Memory of keys and values.",
             server.keyspace.budget().used());
   add_gauge("winnow_memory_limit_bytes", "The maxmemory setting; 0 is no limit.",
-            server.settings.max_memory_bytes);
+            server.settings.max_memory_bytes.load());
+  add_storage_families(server.storage, families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -1,5 +1,7 @@
 // A connection reads, runs what it has read, and sends the replies at the end of its loop's round.
 //
+// Replies that wait for the log are sent when it calls back, and the connection runs on meanwhile.
+//
 // When a client does not read, its commands are paused but its input is still taken, up to a limit.
 // So a client that writes a whole pipeline before it reads any reply does not deadlock.
 //
@@ -41,6 +43,7 @@ class Connection final : public EventLoop::Participant,
       : socket_(std::move(socket)),
         timer_(socket_.get_executor()),
         settings_(server.settings),
+        storage_(server.storage),
         background_(background),
         membership_(std::move(membership)),
         input_(server.client_memory),
@@ -124,21 +127,37 @@ class Connection final : public EventLoop::Participant,
     });
   }
 
-  void write_output() {
-    ByteBuffer& output = session_.output();
-    if (output.empty() || is_waiting_to_send_) return;
+  // Gives whether sendable output is left.
+  bool write_output() {
+    const std::string_view output = session_.sendable_output();
+    if (output.empty() || is_waiting_to_send_) return !output.empty();
     error_code error;
-    const size_t sent = socket_.write_some(asio::buffer(output.view()), error);
-    if (error && error != asio::error::would_block) return close();
-    output.consume(sent);
-    output.trim(kKeptBufferBytes);
-    session_.client().activity.output_bytes.store(output.size(), std::memory_order_relaxed);
+    const size_t sent = socket_.write_some(asio::buffer(output), error);
+    if (error && error != asio::error::would_block) {
+      close();
+      return false;
+    }
+    session_.consume_output(sent, kKeptBufferBytes);
     if (sent != 0) stall_.reset();
+    return sent < output.size();
+  }
+
+  void await_log() {
+    const auto position = session_.awaited_position();
+    if (!position || std::exchange(is_waiting_for_log_, true)) return;
+    storage_.log()->await(*position, [self = shared_from_this()]() mutable {
+      const auto executor = self->socket_.get_executor();
+      asio::post(executor, [self = std::move(self)] {
+        self->is_waiting_for_log_ = false;
+        self->advance();
+      });
+    });
   }
 
   void send() {
-    write_output();
-    if (session_.output().empty() || is_waiting_to_send_) return;
+    const bool is_blocked = write_output();
+    await_log();
+    if (!is_blocked || is_waiting_to_send_) return;
     is_waiting_to_send_ = true;
     socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code failed) {
       self->is_waiting_to_send_ = false;
@@ -190,7 +209,7 @@ class Connection final : public EventLoop::Participant,
   // Sends what is left while it throws input away, then closes.
   void finish() {
     input_.consume(input_.size());
-    if (session_.output().empty()) {
+    if (!session_.has_output()) {
       if (is_input_over_) return close();
       if (!std::exchange(is_lingering_, true)) {
         error_code ignored;
@@ -250,6 +269,7 @@ class Connection final : public EventLoop::Participant,
   Socket socket_;
   asio::steady_timer timer_;
   const Settings& settings_;
+  Storage& storage_;
   Background& background_;
   EventLoop::Membership membership_;
   ByteBuffer input_;
@@ -259,6 +279,7 @@ class Connection final : public EventLoop::Participant,
   Next next_ = Next::kReadInput;
   bool is_reading_ = false;
   bool is_waiting_to_send_ = false;
+  bool is_waiting_for_log_ = false;
   bool is_in_round_ = false;
   bool is_in_background_ = false;
   bool is_timer_set_ = false;

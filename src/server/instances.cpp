@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,17 +13,27 @@
 namespace winnow {
 namespace {
 
-Status create_instance(ServerState& server, const std::string& line) {
+bool exists(Keyspace& keyspace, std::string_view name) {
+  KeyAccess keys(keyspace, unix_millis());
+  keys.lock(keys.key(name), LockMode::kShared);
+  return keys.find(keys.key(name)) != nullptr;
+}
+
+Status create_instance(ServerState& server, const std::string& line, std::set<std::string>& names) {
   const auto words = resp::split_inline_command(line);
   const CommandRow* command =
       words && !words->empty() ? server.commands.find(words->front()) : nullptr;
   if (command == nullptr || !command->has(kReserves) || line.find('\n') != std::string::npos) {
     return Error{"it must be one RESERVE command, with its quotes closed"};
   }
+  if (command->accepts(words->size())) {
+    if (!names.insert((*words)[1]).second) return Error{"its key is declared twice"};
+    if (exists(server.keyspace, (*words)[1])) return {};
+  }
   Session session(server, {});
-  session.client().is_authenticated = true;
+  session.client().is_authenticated = session.client().is_internal = true;
   session.run_long_request(line + '\n');
-  const std::string_view reply = session.output().view();
+  const std::string_view reply = session.await_output();
   if (!reply.starts_with('+')) return Error{printable(reply.substr(1, reply.size() - 3))};
   spdlog::info("Created {}", printable((*words)[1]));
   return {};
@@ -31,8 +42,9 @@ Status create_instance(ServerState& server, const std::string& line) {
 }  // namespace
 
 Status create_declared_instances(ServerState& server) {
+  std::set<std::string> names;
   for (const std::string& line : server.settings.instances) {
-    if (const Status created = create_instance(server, line); !created) {
+    if (const Status created = create_instance(server, line, names); !created) {
       return Error{fmt::format("instance '{}': {}", printable(line), created.error().message)};
     }
   }

@@ -5,7 +5,7 @@
 
 namespace winnow {
 
-// Runs the config file's RESERVE commands, before any client is served.
+// Runs those of the config file's RESERVE commands whose keys were not loaded.
 Status create_declared_instances(ServerState& server);
 
 }  // namespace winnow

@@ -8,9 +8,10 @@
 #include <memory>
 
 #include "base/numbers.h"
-#include "server/instances.h"
+#include "persistence/maintenance.h"
 #include "server/options.h"
 #include "server/server.h"
+#include "settings/setting_table.h"
 #include "types/catalog.h"
 #include "winnow/simd.h"
 
@@ -28,24 +29,36 @@ void raise_descriptor_limit(uint64_t max_clients) {
   }
 }
 
+Result<int> inspect(Directory& directory, Task task) {
+  if (!directory.lock(false)) return Error{directory.path_of("") + " does not exist"};
+  const Catalog catalog = full_catalog();
+  fmt::print("{}\n", task == Task::kCheck ? check_directory(directory, catalog.types)
+                                          : repair_directory(directory, catalog.types));
+  return 0;
+}
+
 Result<int> run(int argc, const char* const* argv) {
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
   // A closed log pipe must not end the server.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  // Nor must a file size limit: the log treats it as a full disk.
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   static Settings settings;
-  const auto exit_code = read_options(argc, argv, settings);
-  if (!exit_code) return exit_code.error();
-  if (const std::optional<int> code = *exit_code) return *code;
+  const auto task = read_options(argc, argv, settings);
+  if (!task) return task.error();
+  if (*task == Task::kExit || *task == Task::kExitWithFailure) return *task == Task::kExit ? 0 : 1;
+  if (settings.dir.empty()) return Error{"dir must not be empty"};
+  auto directory = directory_at(settings.dir);
+  if (*task != Task::kServe) return inspect(*directory, *task);
 
   const uint64_t max_memory = settings.max_memory_bytes;
-  spdlog::info("Winnow {}, SIMD target {}, threads {}, maxmemory {}", winnow_version(),
-               simd_target(), settings.threads,
-               max_memory == 0 ? "unlimited" : format_byte_size(max_memory));
+  spdlog::info("Winnow {}, SIMD target {}, threads {}, maxmemory {}, durability {}",
+               winnow_version(), simd_target(), settings.threads,
+               max_memory == 0 ? "unlimited" : format_byte_size(max_memory),
+               find_setting("durability")->show(settings));
   raise_descriptor_limit(settings.max_clients);
-  auto state = std::make_unique<ServerState>(settings, full_catalog());
-  Status outcome = create_declared_instances(*state);
-  if (outcome) outcome = run_server(*state);
-  if (!outcome) return outcome.error();
+  auto state = std::make_unique<ServerState>(settings, full_catalog(), std::move(directory));
+  if (const Status outcome = run_server(*state); !outcome) return outcome.error();
   spdlog::info("Stopped");
 #ifndef __SANITIZE_ADDRESS__
   // Freeing every key would only delay the exit, unless leaks are being looked for.

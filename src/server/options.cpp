@@ -53,12 +53,17 @@ Status read_secret(std::string_view name, const std::string& file, Password& sec
 
 }  // namespace
 
-Result<std::optional<int>> read_options(int argc, const char* const* argv, Settings& settings) {
+Result<Task> read_options(int argc, const char* const* argv, Settings& settings) {
   CLI::App app("Winnow: Bloom filters over the Redis protocol.", "winnow-server");
   app.set_version_flag("--version", fmt::format("winnow-server {}", winnow_version()));
   app.add_option("--config", settings.config_file, "JSON config file; comments are allowed")
       ->type_name("FILE")
       ->envname(environment_name("config"));
+  CLI::Option* check = app.add_flag("--check")->description("Verify the data directory and exit");
+  const CLI::Option* repair =
+      app.add_flag("--repair")
+          ->description("Salvage a damaged data directory, keep the originals, and exit")
+          ->excludes(check);
   std::vector<std::pair<const Setting*, const CLI::Option*>> options;
   for (const Setting& setting : setting_table()) {
     options.emplace_back(&setting, add_option(app, setting, settings));
@@ -66,7 +71,7 @@ Result<std::optional<int>> read_options(int argc, const char* const* argv, Setti
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return std::optional(app.exit(error) == 0 ? 0 : 1);
+    return app.exit(error) == 0 ? Task::kExit : Task::kExitWithFailure;
   }
 
   if (!settings.config_file.empty()) {
@@ -85,7 +90,8 @@ Result<std::optional<int>> read_options(int argc, const char* const* argv, Setti
         read_secret("metrics-token", settings.metrics_token_file, settings.metrics_token)}) {
     if (!read) return read.error();
   }
-  return std::optional<int>();
+  if (!check->empty()) return Task::kCheck;
+  return repair->empty() ? Task::kServe : Task::kRepair;
 }
 
 }  // namespace winnow

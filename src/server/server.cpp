@@ -4,10 +4,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <chrono>
 #include <csignal>
 #include <deque>
+#include <future>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -16,6 +18,7 @@
 #include "net/event_loop.h"
 #include "net/http.h"
 #include "net/listener.h"
+#include "server/instances.h"
 
 namespace winnow {
 namespace {
@@ -29,6 +32,8 @@ using Addresses = std::vector<asio::ip::address>;
 using Listeners = std::vector<std::unique_ptr<Listener>>;
 
 constexpr std::chrono::milliseconds kSweepInterval{100};
+// Early clients wait this long in the backlog, so that a quick start answers nobody with LOADING.
+constexpr std::chrono::milliseconds kQuietLoadTime{250};
 constexpr size_t kMaxKeysPerSweep = 4096;
 constexpr size_t kMaxHttpConnections = 64;
 // Some of these may only be waiting for a key that a long request holds.
@@ -46,14 +51,7 @@ class Server {
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 
-  // A long request holds its connection and reports back to its loop, so the loops must be still
-  // but alive while the last ones end.
-  ~Server() {
-    for (EventLoop& loop : loops_) loop.stop();
-    metrics_loop_.stop();
-    background_.finish();
-    state_.request_shutdown = [] {};
-  }
+  ~Server() { std::ignore = stop(); }
 
   Status listen() {
     if (settings_.port == 0 && settings_.unixsocket.empty()) {
@@ -74,12 +72,15 @@ class Server {
     return metrics ? Status{} : Error{"metrics: " + metrics.error().message};
   }
 
-  void run() {
+  Status run() {
     state_.request_shutdown = [this] { control_.stop(); };
     signals_.async_wait([this](error_code, int signal) {
       spdlog::info("Received {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
       control_.stop();
     });
+    state_.is_loading = true;
+    loader_ = std::async(std::launch::async, [this] { load(); });
+    loader_.wait_for(kQuietLoadTime);
     for (const auto& listener : http_listeners_) {
       listener->start([this](Socket socket) { accept_scraper(std::move(socket)); });
       spdlog::info("Metrics at http://{}/metrics", listener->name());
@@ -88,12 +89,39 @@ class Server {
       listener->start([this](Socket socket) { accept_client(std::move(socket)); });
       spdlog::info("Listening on {}", listener->name());
     }
-    sweep();
-    spdlog::info("Ready to accept connections");
     control_.run();
+    const Status stopped = stop();
+    return load_outcome_ ? stopped : load_outcome_;
   }
 
  private:
+  // On a thread of its own.
+  void load() {
+    Status loaded = state_.storage.load();
+    if (loaded) loaded = create_declared_instances(state_);
+    state_.is_loading = !loaded;
+    asio::post(control_, [this, loaded] {
+      load_outcome_ = loaded;
+      if (!loaded) return control_.stop();
+      spdlog::info("Ready to accept connections");
+      sweep();
+    });
+  }
+
+  // A long request and a wait for the log hold their connection and report back to its loop, so the
+  // loops must be still but alive while the last ones end.
+  Status stop() {
+    if (std::exchange(is_stopped_, true)) return {};
+    for (EventLoop& loop : loops_) loop.stop();
+    metrics_loop_.stop();
+    state_.storage.cancel();
+    if (loader_.valid()) loader_.wait();
+    background_.finish();
+    state_.request_shutdown = [] {};
+    const Status closed = state_.storage.close();
+    return closed ? closed : Error{"the log was not sealed: " + closed.error().message};
+  }
+
   // Gives whether it listens beyond loopback.
   Result<bool> listen_on_tcp(const std::string& hosts, uint64_t port, const Password& secret,
                              std::string_view secret_name, Listeners& listeners) {
@@ -130,6 +158,7 @@ class Server {
 
   void sweep() {
     const bool is_behind = state_.keyspace.remove_expired(unix_millis(), kMaxKeysPerSweep);
+    state_.storage.tick();
     sweep_timer_.expires_after(is_behind ? std::chrono::milliseconds(1) : kSweepInterval);
     sweep_timer_.async_wait([this](error_code cancelled) {
       if (!cancelled) sweep();
@@ -146,6 +175,9 @@ class Server {
   std::deque<EventLoop> loops_;
   EventLoop metrics_loop_{"winnow-metrics"};
   Background background_{kBackgroundThreads};
+  std::future<void> loader_;
+  Status load_outcome_;
+  bool is_stopped_ = false;
 };
 
 }  // namespace
@@ -153,8 +185,7 @@ class Server {
 Status run_server(ServerState& state) {
   Server server(state);
   if (const Status listening = server.listen(); !listening) return listening.error();
-  server.run();
-  return {};
+  return server.run();
 }
 
 }  // namespace winnow

@@ -129,6 +129,21 @@ Setting log_level() {
   return setting;
 }
 
+Setting durability() {
+  static constexpr std::array<std::string_view, 3> kNames = {"always", "everysec", "none"};
+  Setting setting = named("durability", "MODE",
+                          "always: reply after fsync. everysec: fsync each second. none: no log");
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    const auto* found = std::ranges::find(kNames, to_lower(value));
+    if (found == kNames.end()) return Error{"argument must be always, everysec or none"};
+    return assign(&Settings::durability, static_cast<Durability>(found - kNames.begin()));
+  };
+  setting.show = [](const Settings& s) {
+    return std::string(kNames.at(static_cast<size_t>(s.durability)));
+  };
+  return setting;
+}
+
 Setting bloom_error_rate() {
   Setting setting = named("bf-error-rate", "P", "Error rate of a filter that an add creates", true);
   setting.parse = [](std::string_view value, const Settings&) -> Parsed {
@@ -155,6 +170,12 @@ std::vector<Setting> make_table() {
       number("metrics-port", &S::metrics_port, 0, 65535, "Port of /metrics; 0 turns it off"),
       number("threads", &S::threads, 1, 1024, "Threads that serve clients"),
       log_level(),
+      text("dir", "PATH", &S::dir, "Directory of the log and the snapshot"),
+      durability(),
+      size("snapshot-log-size", &S::snapshot_log_bytes, kKiB, kNoMax,
+           "Size that the log must reach before a snapshot replaces it"),
+      number("snapshot-log-percent", &S::snapshot_log_percent, 0, 100'000,
+             "The same, as a share of the memory in use; both must be reached"),
       password("requirepass", &S::requirepass, true, "Password that clients must give"),
       text("requirepass-file", "FILE", &S::requirepass_file, "File that holds that password"),
       password("metrics-token", &S::metrics_token, false, "Bearer token that /metrics asks for"),

@@ -35,6 +35,8 @@ class Password {
   std::atomic<bool> is_set_ = false;
 };
 
+enum class Durability : uint8_t { kAlways, kEverySecond, kNone };
+
 struct Settings {
   using Number = std::atomic<uint64_t>;
   static constexpr uint64_t kKiB = uint64_t{1} << 10U;
@@ -54,6 +56,11 @@ struct Settings {
   std::string metrics_bind = "127.0.0.1";
   uint64_t metrics_port = 9379;
   uint64_t threads = available_cpus();
+
+  std::string dir = "./data";
+  Durability durability = Durability::kAlways;
+  Number snapshot_log_bytes = 64 * kMiB;
+  Number snapshot_log_percent = 100;
 
   Password requirepass;
   std::string requirepass_file;

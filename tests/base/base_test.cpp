@@ -140,12 +140,8 @@ TEST(RwLockConcurrent, ReadersNeverSeeAWriteHalfDone) {
       // Now and then long enough that the others go to sleep.
       if (round % 2000 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       ++second;
-      if (round % 2 == 0) {
-        lock.downgrade();
-      } else {
-        lock.unlock();
-        lock.lock_shared();
-      }
+      lock.unlock();
+      lock.lock_shared();
       if (first != second) ++torn;
       lock.unlock_shared();
     }

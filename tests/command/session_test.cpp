@@ -181,7 +181,7 @@ TEST_F(SessionTest, ABusyKeySendsOnlyItsOwnCommandsOffTheEventLoop) {
   EXPECT_EQ(other({"INCR", free_key}), ":2\r\n");
   holder.unlock();
   session.run_long_request(second);
-  EXPECT_EQ(session.output().view(), ":1\r\n+OK\r\n");
+  EXPECT_EQ(session.sendable_output(), ":1\r\n+OK\r\n");
 }
 
 TEST_F(SessionTest, ScansLeaveTheLoopForABusyKeyAndEndingAWatchDoesNotWait) {

@@ -6,7 +6,9 @@ from differential import RECORDING, answers
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_replies_are_those_recorded_from_redis_with_redisbloom(server, protocol):
+def test_replies_are_those_recorded_from_redis_with_redisbloom(start, protocol):
+    # As the peer was.
+    server = start("--durability", "none")
     rows = [json.loads(line) for line in RECORDING.read_text().splitlines()]
     assert len(rows) > 2000
     replies = answers(("127.0.0.1", server.port), protocol, [row[0] for row in rows])

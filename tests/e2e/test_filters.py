@@ -93,7 +93,7 @@ def test_a_deleted_filter_gives_its_memory_back(server, client):
 @pytest.mark.full
 @pytest.mark.release_only
 def test_a_filter_of_more_than_4_gib_saves_and_loads(start):
-    client = start("--maxmemory", "12gb").client()
+    client = start("--maxmemory", "12gb", "--durability", "none").client()
     assert client("BF.RESERVE", "f", 1e-7, 1 << 30) == b"OK"
     assert client("MEMORY", "USAGE", "f") > 1 << 32
     in_batches(lambda *items: client("BF.MADD", "f", *items), range(500000))

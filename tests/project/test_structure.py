@@ -4,8 +4,8 @@ import subprocess
 from harness import BIN, ROOT
 
 # A folder may include those before it.
-LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "command", "types",
-          "metrics", "net", "server", "bench"]
+LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "persistence",
+          "command", "types", "metrics", "net", "server", "bench"]
 
 
 def includes():
@@ -41,7 +41,8 @@ def test_the_command_reference_is_current(server):
 
 def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
     usage = subprocess.check_output([BIN / "winnow-server", "--help"], text=True)
-    settings = set(re.findall(r"^  --([a-z-]+)", usage, re.MULTILINE)) - {"version"}
+    settings = set(re.findall(r"^  --([a-z-]+)", usage, re.MULTILINE))
+    settings -= {"version", "check", "repair"}
     rows = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/configuration.md").read_text(), re.M)
     assert settings == set(rows)
     client("BF.ADD", "f", "x")

@@ -94,15 +94,22 @@ class Client:
 
 
 class Server:
-    def __init__(self, log_path, *flags, env=None, prefix=(), set_ports=True):
+    def __init__(self, log_path, *flags, env=None, prefix=(), set_ports=True, waits=True):
         self.port, self.metrics_port = free_ports(2)
         self.log_path = log_path
         ports = ["--port", self.port, "--metrics-port", self.metrics_port] if set_ports else []
         # The server dies with the tests, however they end.
         command = ["setpriv", "--pdeathsig", "KILL", *prefix, BIN / "winnow-server", *ports, *flags]
+        # Each has a data directory of its own, unless a flag names one.
+        self.dir = log_path.with_suffix(".data")
+        env = {**os.environ, "WINNOW_DIR": str(self.dir), **(env or {})}
         with open(log_path, "wb") as log:
             self.process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log,
-                                            env={**os.environ, **(env or {})})
+                                            env=env)
+        if waits:
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
         wait_until(lambda: "Ready to accept" in self.log() or self.process.poll() is not None)
 
     def log(self):
@@ -127,6 +134,10 @@ class Server:
 
     def open_files(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait(TIMEOUT)
 
     def stop(self):
         self.process.terminate()

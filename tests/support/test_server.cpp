@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
+#include <utility>
 
 #include "types/catalog.h"
 
@@ -28,11 +29,14 @@ size_t count_of(std::string_view part, std::string_view text) {
   return count;
 }
 
-TestServer::TestServer()
+TestServer::TestServer() : TestServer(nullptr, Durability::kNone) {}
+
+TestServer::TestServer(std::unique_ptr<Directory> directory, Durability durability)
     : settings_(std::make_unique<Settings>()),
-      state_(std::make_unique<ServerState>(*settings_, full_catalog())) {
+      state_(std::make_unique<ServerState>(*settings_, full_catalog(), std::move(directory))) {
   // Parallel adds are tested on a machine of any size.
   settings_->threads = 2;
+  settings_->durability = durability;
 }
 
 TestClient::TestClient(TestServer& server) : session_(server.state(), {}) {
@@ -50,9 +54,9 @@ std::string TestClient::send(std::string_view input) {
     consumed += progress.consumed;
     next = progress.next;
     is_closed_ = next == Next::kClose;
-    replies += session_.output().view();
-    session_.output().consume(session_.output().size());
-    session_.output().trim(0);
+    const std::string_view output = session_.await_output();
+    replies += output;
+    session_.consume_output(output.size(), 0);
   }
   input_.erase(0, consumed);
   return replies;
@@ -71,6 +75,18 @@ std::string TestClient::bulk(const Words& words) {
   if (reply.starts_with('-') || dollar == std::string::npos) throw std::runtime_error(reply);
   const size_t start = reply.find('\n', dollar) + 1;
   return reply.substr(start, reply.size() - start - 2);
+}
+
+Contents contents_of(TestServer& server) {
+  Contents contents;
+  KeyAccess keys(server.state().keyspace, kBeforeAllDeadlines);
+  keys.lock_everything(LockMode::kShared);
+  keys.scan(0, UINT64_MAX, [&](const Entry& entry) {
+    std::string bytes;
+    RecordWriter(bytes, {}).entry(keys.deadline(keys.key(entry.key()), entry), entry);
+    contents.emplace(entry.key(), fmt::format("{} bytes, hash {:x}", bytes.size(), xxh3_64(bytes)));
+  });
+  return contents;
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,7 +23,13 @@ size_t count_of(std::string_view part, std::string_view text);
 
 class TestServer {
  public:
+  // It keeps nothing on disk.
   TestServer();
+  // It has yet to load().
+  explicit TestServer(std::unique_ptr<Directory> directory,
+                      Durability durability = Durability::kAlways);
+
+  Status load() { return state_->storage.load(); }
 
   Settings& settings() { return *settings_; }
   ServerState& state() { return *state_; }
@@ -52,6 +59,10 @@ class TestClient {
   std::string input_;
   bool is_closed_ = false;
 };
+
+// Every key with a digest of its deadline and its bytes.
+using Contents = std::map<std::string, std::string>;
+Contents contents_of(TestServer& server);
 
 class TemporaryFolder {
  public:

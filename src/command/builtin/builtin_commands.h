@@ -13,6 +13,7 @@ CommandGroup connection_commands();
 CommandGroup client_commands();
 CommandGroup transaction_commands();
 CommandGroup server_commands();
+CommandGroup persistence_commands();
 CommandGroup info_commands();
 CommandGroup config_commands();
 CommandGroup introspection_commands();
@@ -21,8 +22,9 @@ CommandGroup expiry_commands();
 CommandGroup transfer_commands();
 
 inline std::vector<CommandGroup> builtin_commands() {
-  return {connection_commands(), client_commands(),  transaction_commands(),   server_commands(),
-          info_commands(),       config_commands(),  introspection_commands(), key_commands(),
+  return {connection_commands(), client_commands(),        transaction_commands(),
+          server_commands(),     persistence_commands(),   info_commands(),
+          config_commands(),     introspection_commands(), key_commands(),
           expiry_commands(),     transfer_commands()};
 }
 

@@ -16,13 +16,17 @@ namespace winnow {
 namespace {
 
 // Redis settings that tools ask for, with the values that describe Winnow.
-constexpr auto kFixedSettings = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"save", ""},
-    {"appendonly", "no"},
-    {"databases", "1"},
-    {"maxmemory-policy", "noeviction"},
-    {"timeout", "0"},
-});
+auto fixed_settings(const Settings& settings) {
+  return std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"save", ""},
+      {"appendonly", settings.durability == Durability::kNone ? "no" : "yes"},
+      {"appendfsync", settings.durability == Durability::kAlways ? "always" : "everysec"},
+      {"dbfilename", kSnapshotName},
+      {"databases", "1"},
+      {"maxmemory-policy", "noeviction"},
+      {"timeout", "0"},
+  });
+}
 
 void get(Call& call) {
   std::vector<std::pair<std::string_view, std::string>> found;
@@ -37,7 +41,9 @@ void get(Call& call) {
   for (const Setting& setting : setting_table()) {
     add_if_asked(setting.name, [&] { return setting.show(call.server.settings); });
   }
-  for (const auto& fixed : kFixedSettings) add_if_asked(fixed.first, [&] { return fixed.second; });
+  for (const auto& fixed : fixed_settings(call.server.settings)) {
+    add_if_asked(fixed.first, [&] { return fixed.second; });
+  }
   call.reply.map(found.size());
   for (const auto& [name, value] : found) {
     call.reply.bulk(name);
@@ -60,7 +66,7 @@ void set(Call& call) {
     const auto is_named = [&](const auto& fixed) {
       return equals_ignoring_case(fixed.first, name);
     };
-    if (setting == nullptr && std::ranges::none_of(kFixedSettings, is_named)) {
+    if (setting == nullptr && std::ranges::none_of(fixed_settings(settings), is_named)) {
       return call.reply.error(
           fmt::format("ERR Unknown option or number of arguments for CONFIG SET - '{}'", name));
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iterator>
 #include <string>
 
@@ -67,9 +68,25 @@ void memory_section(const Call& call, InfoText& info) {
 }
 
 void persistence_section(const Call& call, InfoText& info) {
-  info.field("loading", 0);
-  info.field("rdb_last_save_time", call.server.started_at / 1000);
-  info.field("aof_enabled", 0);
+  const Storage& storage = call.server.storage;
+  const Storage::Figures figures = storage.figures();
+  const bool is_loading = call.server.is_loading;
+  const Log* log = storage.log();
+  info.field("loading", is_loading ? 1 : 0);
+  if (is_loading) {
+    info.field("loading_total_bytes", storage.load_progress().total_bytes.load());
+    info.field("loading_loaded_bytes", storage.load_progress().loaded_bytes.load());
+  }
+  info.field("rdb_bgsave_in_progress", figures.is_saving ? 1 : 0);
+  info.field("rdb_last_save_time", call.server.last_saved_at() / 1000);
+  info.field("rdb_last_bgsave_status", figures.last_save_failed ? "err" : "ok");
+  info.field("rdb_last_bgsave_time_sec",
+             figures.saves == 0 ? -1 : std::lround(figures.last_save_seconds));
+  info.field("rdb_saves", figures.saves);
+  info.field("aof_enabled", call.server.settings.durability == Durability::kNone ? 0 : 1);
+  info.field("aof_last_write_status",
+             log == nullptr || log->health() == Log::Health::kSound ? "ok" : "err");
+  info.field("aof_current_size", figures.log_bytes);
 }
 
 void stats_section(const Call& call, InfoText& info) {

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <spdlog/spdlog.h>
 
 #include <array>
 
@@ -24,22 +23,6 @@ void time(Call& call) {
   call.reply.array(2);
   call.reply.bulk(fmt::to_string(micros / 1'000'000));
   call.reply.bulk(fmt::to_string(micros % 1'000'000));
-}
-
-void lastsave(Call& call) { call.reply.integer(call.server.started_at / 1000); }
-
-void shutdown(Call& call) {
-  ArgReader args(call.args, 1);
-  while (args.take("nosave") || args.take("now") || args.take("force")) {
-  }
-  if (args.take("save")) args.fail("ERR SHUTDOWN SAVE: this server keeps no data on disk");
-  if (args.take("abort")) args.fail("ERR No shutdown in progress.");
-  args.require(!args.more(), kSyntaxError);
-  if (args.refused(call.reply)) return;
-  spdlog::info("SHUTDOWN from {}", call.client.transport.address);
-  // As in Redis, the closed connection is the reply.
-  call.client.closes_after_reply = true;
-  call.server.request_shutdown();
 }
 
 void slowlog_get(Call& call) {
@@ -90,9 +73,6 @@ constexpr auto kCommands = std::to_array<Command>({
     {"flushall", -1, kWrite | kLocksEverything, kNoKeys, "[ASYNC | SYNC]", "Removes every key.",
      flush},
     {"time", 1, kFast, kNoKeys, "", "Gives the server's clock, as seconds and microseconds.", time},
-    {"lastsave", 1, kFast, kNoKeys, "", "Gives the time at which the server started.", lastsave},
-    {"shutdown", -1, kAdmin | kRefusedInMulti, kNoKeys, "[NOSAVE] [NOW] [FORCE]",
-     "Stops the server.", shutdown},
     {"slowlog", -2, 0, kNoKeys, "", "Shows the commands that took long.", nullptr},
     {"slowlog|get", -2, kAdmin, kNoKeys, "[count]", "Gives the latest entries; -1 gives all.",
      slowlog_get},

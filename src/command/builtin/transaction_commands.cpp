@@ -85,10 +85,10 @@ void unwatch(Call& call) {
 
 constexpr auto kCommands = std::to_array<Command>({
     {"multi", 1, kFast | kNotQueued, kNoKeys, "", "Starts queueing commands.", multi},
-    {"exec", 1, kNotQueued, kNoKeys, "", "Runs the queued commands with no other between them.",
-     exec},
+    {"exec", 1, kNotQueued | kRunsQueue, kNoKeys, "",
+     "Runs the queued commands with no other between them.", exec},
     {"discard", 1, kFast | kNotQueued, kNoKeys, "", "Drops the queued commands.", discard},
-    {"watch", -2, kFast | kNotQueued, kAllKeys, "key [key ...]",
+    {"watch", -2, kFast | kNotQueued | kNeedsData, kAllKeys, "key [key ...]",
      "Makes the next EXEC do nothing if one of the keys changes first.", watch},
     {"unwatch", 1, kFast, kNoKeys, "", "Stops watching keys.", unwatch},
 });

@@ -1,22 +1,59 @@
 // Commands that move a value through the chunked serialisation, whatever its type.
 #include <array>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "command/builtin/builtin_commands.h"
 #include "command/expiry_argument.h"
-#include "keyspace/chunks.h"
+#include "keyspace/live_chunks.h"
 
 namespace winnow {
 namespace {
 
+// Runs `attempt(is_live)` until it gives true. A large value is saved live, outside a transaction.
+// One that is replaced again and again under its reader is locked for the last attempt.
+template <class Attempt>
+void transfer(Call& call, Attempt attempt) {
+  constexpr int kMaxLiveAttempts = 3;
+  for (int attempts = 0;; ++attempts) {
+    const Entry* source = call.keys.find(call.key);
+    const bool is_large = source != nullptr && source->memory_bytes() > kMaxLoopBytes;
+    if (call.move_to_background_if(is_large)) return;
+    const bool is_live =
+        is_large && attempts < kMaxLiveAttempts && !call.client.transaction.is_open();
+    if (is_large && !call.keys.is_exclusive()) {
+      call.keys.relock_exclusive();
+    } else if (attempt(source, is_live)) {
+      return;
+    }
+  }
+}
+
 void dump(Call& call) {
-  const Entry* entry = call.keys.find(call.key);
-  if (entry == nullptr) return call.reply.null();
-  // The payload is built beside the reply, so both must fit.
-  call.reply.require_room(2 * entry->memory_bytes());
-  if (call.move_to_background_if(entry->memory_bytes() > kMaxLoopBytes)) return;
-  const auto chunks = save_chunks(*entry);
-  chunks ? call.reply.bulk(*chunks) : call.reply.error(chunks.error());
+  transfer(call, [&](const Entry* source, bool is_live) {
+    if (source == nullptr) {
+      call.reply.null();
+      return true;
+    }
+    // The payload is built beside the reply, so both must fit.
+    call.reply.require_room(2 * source->memory_bytes());
+    std::string chunks;
+    chunks.reserve(source->memory_bytes() + (source->memory_bytes() / 64) + 256);
+    const auto take = [&](std::string_view chunk) {
+      chunks += chunk;
+      return Status{};
+    };
+    if (!is_live) {
+      std::ignore = save_chunks(*source, take);
+    } else if (*save_live_chunks(call.keys, {&call.key, 1}, take)) {
+      call.keys.unlock();
+    } else {
+      return false;
+    }
+    call.reply.bulk(chunks);
+    return true;
+  });
 }
 
 struct RestoreOptions {
@@ -64,11 +101,28 @@ void restore(Call& call) {
   time.require(chunks_are_intact(payload), "ERR DUMP payload version or checksum are wrong");
   if (time.refused(call.reply)) return;
 
-  auto entry = load_chunks(payload, call.server.types, call.key, call.keys);
+  ChunkLoader loader(call.key.name, call.server.types, call.keys.budget(), payload.size());
+  const Status loaded = loader.take(payload);
+  auto entry = loaded ? loader.finish(call.keys) : loaded.error();
   if (!entry) return call.reply.error(entry.error());
   Entry& restored = call.keys.install(call.key, std::move(*entry), std::nullopt);
   if (deadline) expire_at(call, restored, *deadline);
   call.reply.ok();
+}
+
+// Empty if the source was replaced meanwhile.
+std::optional<Result<NewEntry>> copy_live(Call& call, size_t source_bytes, Key target) {
+  static const std::atomic<uint64_t> kNoLimit = 0;
+  std::optional<Keyspace::Loan> loan(std::in_place, call.server.keyspace, source_bytes);
+  if (!loan->is_granted()) return MemoryBudget::refusal();
+  MemoryBudget on_loan(kNoLimit);
+  ChunkLoader loader(target.name, call.server.types, on_loan, source_bytes);
+  const auto saved = save_live_chunks(call.keys, std::array{call.key, target},
+                                      [&](std::string_view chunk) { return loader.take(chunk); });
+  if (!saved) return saved.error();
+  if (!*saved) return std::nullopt;
+  loan.reset();
+  return loader.finish(call.keys);
 }
 
 void copy(Call& call) {
@@ -86,16 +140,19 @@ void copy(Call& call) {
   args.require(target.name != call.key.name, "ERR source and destination objects are the same");
   if (args.refused(call.reply)) return;
 
-  const Entry* source = call.keys.find(call.key);
-  if (source == nullptr || (!replaces && call.keys.find(target) != nullptr)) {
-    return call.reply.integer(0);
-  }
-  if (call.move_to_background_if(source->memory_bytes() > kMaxLoopBytes)) return;
-  if (!call.client.transaction.is_open()) call.keys.share(call.key, target);
-  auto entry = copy_entry(*source, target, call.keys);
-  if (!entry) return call.reply.error(entry.error());
-  call.keys.install(target, std::move(*entry), call.keys.deadline(call.key, *source));
-  call.reply.integer(1);
+  const auto is_taken = [&] { return !replaces && call.keys.find(target) != nullptr; };
+  transfer(call, [&](const Entry* source, bool is_live) {
+    if (source == nullptr || is_taken()) {
+      call.reply.integer(0);
+      return true;
+    }
+    auto entry = is_live ? copy_live(call, source->memory_bytes(), target)
+                         : copy_entry(*source, target, call.keys);
+    if (!entry || is_taken()) return false;
+    if (*entry) call.keys.install_copy(target, std::move(**entry), call.key);
+    *entry ? call.reply.integer(1) : call.reply.error(entry->error());
+    return true;
+  });
 }
 
 constexpr auto kCommands = std::to_array<Command>({

@@ -231,24 +231,27 @@ void BloomFilter::add(Items items, std::span<AddOutcome> outcomes) {
   });
 }
 
-Status BloomFilter::add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room) {
+Status BloomFilter::add(Items items, std::span<AddOutcome> outcomes, const MakeRoom& make_room,
+                        const Witness& witness) {
   assert(outcomes.size() == items.size());
   Status room;
+  BloomBatch batch;
   for (size_t start = 0; start < items.size();) {
-    const Items batch = batch_at(items, start);
-    const size_t settled = add_without_growing(batch, batch_at(outcomes, start));
-    if (settled < batch.size() && room) {
+    const size_t settled =
+        add_without_growing(batch_at(items, start), batch_at(outcomes, start), batch);
+    if (witness) witness({batch.hashes.data(), batch.size}, batch_at(outcomes, start));
+    if (settled < batch.size && room) {
       const auto shape = next_layer();
       room = shape ? make_room(*shape) : shape.error();
     }
-    start += room ? settled : batch.size();
+    start += room ? settled : batch.size;
   }
   return room;
 }
 
 // Takes one batch, and gives the index of its first kNoRoom, or its size.
-size_t BloomFilter::add_without_growing(Items items, std::span<AddOutcome> outcomes) {
-  BloomBatch batch;
+size_t BloomFilter::add_without_growing(Items items, std::span<AddOutcome> outcomes,
+                                        BloomBatch& batch) {
   prepare_add(items, batch);
   uint64_t count = items_.load(std::memory_order_relaxed);
   // Only as many items at a time as would fit if all were new.
@@ -288,16 +291,42 @@ void BloomFilter::prepare_add(Items items, BloomBatch& batch) const {
 }
 
 void BloomFilter::add_in_parallel(Items items, std::span<AddOutcome> outcomes,
-                                  const ShardGuard& guard) {
+                                  const ShardGuard& guard, const Witness& witness) {
   assert(outcomes.size() == items.size());
   const BloomLayer newest = newest_layer();
-  uint64_t added = 0;
   BloomBatch batch;
   for (size_t start = 0; start < items.size(); start += BloomBatch::kMaxItems) {
     prepare_add(batch_at(items, start), batch);
-    added += write_flags(bloom::set_bits_by_shard(newest, batch, guard), batch_at(outcomes, start));
+    const std::span<AddOutcome> some = batch_at(outcomes, start);
+    items_.fetch_add(write_flags(bloom::set_bits_by_shard(newest, batch, guard), some));
+    if (witness) witness({batch.hashes.data(), batch.size}, some);
   }
-  count_added(added);
+}
+
+bool BloomFilter::newest_holds(Hash128 hash) const {
+  BloomBatch batch;
+  batch.hashes[0] = hash;
+  batch.newest_blocks[0] = bloom::first_probe(newest_layer(), hash).block;
+  batch.size = 1;
+  batch.open = first_items(1);
+  bloom::drop_present(newest_layer(), batch, true);
+  return is_empty(batch.open);
+}
+
+void BloomFilter::set_bits(size_t layer_index, std::span<const Hash128> hashes) {
+  const BloomLayer target = layer(layer_index);
+  BloomBatch batch;
+  for (size_t start = 0; start < hashes.size(); start += BloomBatch::kMaxItems) {
+    batch.size = 0;
+    for (const Hash128 hash : batch_at(hashes, start)) {
+      batch.hashes[batch.size] = hash;
+      batch.newest_blocks[batch.size++] = bloom::first_probe(target, hash).block;
+      for (uint32_t line = 0; line < target.shape.lines; ++line) {
+        __builtin_prefetch(bloom::probe(target, hash, line).block);
+      }
+    }
+    bloom::set_bits(target, batch, first_items(batch.size));
+  }
 }
 
 }  // namespace winnow

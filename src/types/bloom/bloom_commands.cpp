@@ -16,6 +16,8 @@ namespace winnow {
 namespace {
 
 constexpr std::string_view kNotFound = "ERR not found";
+constexpr std::string_view kStillLoading =
+    "ERR filter is still loading: send its last chunks first";
 
 // Null, with the reply written, unless the key holds a Bloom filter.
 BloomValue* find_filter(Call& call) {
@@ -35,7 +37,8 @@ BloomParams default_params(const Call& call) {
 // Null, with the reply written, if it does not fit.
 BloomValue* install(Call& call, Result<OwnedValue> value, Deadline deadline = std::nullopt) {
   auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
-  if (entry) return value_as<BloomValue>(&call.keys.install(call.key, std::move(*entry), deadline));
+  if (entry)
+    return value_as<BloomValue>(&call.keys.install_blank(call.key, std::move(*entry), deadline));
   call.refuse_all(entry.error());
   return nullptr;
 }
@@ -126,7 +129,7 @@ void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const Add
 // False if the handler must return: it has replied, or moves to the background.
 bool prepare_to_add(Call& call, const BloomValue& filter, size_t items) {
   if (filter.is_loading()) {
-    call.refuse_all(std::string_view("ERR filter is still loading: send its last chunks first"));
+    call.refuse_all(kStillLoading);
     return false;
   }
   if (!filter.is_slow_to_write(items)) return true;
@@ -145,7 +148,7 @@ void add_items(Call& call, const ItemBatch& batch, const std::optional<BloomPara
     const bool shares = call.server.settings.threads > 1 || !call.is_on_event_loop;
     if (auto* filter = shares ? value_as<BloomValue>(call.keys.find(call.key)) : nullptr) {
       if (!prepare_to_add(call, *filter, items.size())) return;
-      if (filter->try_add_in_parallel(items, outcomes)) {
+      if (filter->try_add_in_parallel(items, outcomes, call.keys, call.key)) {
         call.keys.note_write(call.key);
         return reply_with_outcomes(call, batch, outcomes, {});
       }
@@ -157,7 +160,7 @@ void add_items(Call& call, const ItemBatch& batch, const std::optional<BloomPara
   // If this moves the call, it runs again and finds the filter that it made.
   if (filter == nullptr || !prepare_to_add(call, *filter, items.size())) return;
   const uint64_t items_before = filter->filter().items();
-  const Status room = filter->add(items, outcomes, call.keys.budget());
+  const Status room = filter->add(items, outcomes, call.keys, call.key);
   if (room || filter->filter().items() != items_before) call.keys.note_write(call.key);
   reply_with_outcomes(call, batch, outcomes, room);
 }
@@ -258,7 +261,10 @@ void info(Call& call) {
 constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
 
 void scandump(Call& call) {
-  if (find_filter(call) == nullptr) return;
+  const BloomValue* value = find_filter(call);
+  if (value == nullptr) return;
+  // Its early pieces could be empty, and the last one say that it is whole.
+  if (value->is_loading()) return call.reply.error(kStillLoading);
   const auto iterator = parse_integer(call.args[2]);
   if (!iterator) return call.reply.error("Second argument must be numeric");
   const Entry& entry = *call.keys.find(call.key);
@@ -285,7 +291,8 @@ void loadchunk(Call& call) {
     auto value = load_header_chunk(chunk, BloomValue::kType, call.keys.budget());
     if (install(call, std::move(value)) != nullptr) call.reply.ok();
   } else if (BloomValue* value = find_filter(call)) {
-    const Status loaded = load_piece_chunk(chunk, *value, call.keys.budget());
+    const auto piece = piece_of_chunk(chunk);
+    const Status loaded = piece ? value->add_piece(*piece, call.keys, call.key) : piece.error();
     if (!loaded) return call.reply.error(loaded.error());
     call.keys.note_write(call.key);
     call.reply.ok();

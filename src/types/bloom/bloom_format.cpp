@@ -4,6 +4,8 @@
 // position above the filter's serial number, so that a dump cannot go on in a filter that replaced
 // it. Each piece names its layer's shape and the last one gives the item count, so a filter that
 // takes adds and grows between pieces is still saved with all that it held at the start.
+#include "types/bloom/bloom_format.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -17,6 +19,10 @@
 
 namespace winnow {
 namespace {
+
+using bloom::bad_data;
+using bloom::get_shape;
+using bloom::put_shape;
 
 constexpr uint8_t kHashXxh3 = 1;
 constexpr uint8_t kLayoutBlocked = 1;
@@ -41,22 +47,6 @@ BloomParams get_params(ByteReader& in) {
   return params;
 }
 
-void put_shape(ByteWriter& out, const BloomLayerShape& shape) {
-  out.put(shape.capacity);
-  out.put(shape.blocks_per_shard);
-  out.put(shape.shards);
-  out.put(shape.lines);
-  out.put(shape.bits_per_line);
-}
-
-BloomLayerShape get_shape(ByteReader& in) {
-  return {.capacity = in.get<uint64_t>(),
-          .blocks_per_shard = in.get<uint64_t>(),
-          .shards = in.get<uint32_t>(),
-          .lines = in.get<uint8_t>(),
-          .bits_per_line = in.get<uint8_t>()};
-}
-
 struct Place {
   size_t layer;
   uint64_t block;
@@ -76,8 +66,6 @@ char* block_bytes(const BloomLayer& layer, uint64_t block) {
   return reinterpret_cast<char*>(layer.words) + (block * kBlockBytes);
 }
 
-Error bad_data() { return {"received bad data"}; }
-
 }  // namespace
 
 // Tells a filter's pieces from those of another, such as one re-created under the same name.
@@ -94,7 +82,7 @@ void BloomValue::save_header(ByteWriter& out) const {
   out.put(kLayoutBlocked);
   put_params(out, filter_.params());
   out.put(created_at());
-  out.put(static_cast<uint8_t>(state()));
+  out.put(static_cast<uint8_t>(stored_state()));
   put_shape(out, filter_.layer(0).shape);
 }
 
@@ -145,11 +133,16 @@ Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) con
   if (!is_last) return ((position + end - place.block) << kSerialBits) | serial();
   // A filter that is itself loading has counted nothing yet.
   out.put(std::max(filter_.items(), filter_.capacity() - layer.shape.capacity));
+  if (is_loading()) out.put(awaited_piece_);
   return kNoMorePieces;
 }
 
-Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
+Result<bool> BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
   if (!is_loading()) return Error{"the filter is whole and takes no more chunks"};
+  return write_piece(in, budget, true);
+}
+
+Result<bool> BloomValue::write_piece(ByteReader& in, MemoryBudget& budget, bool is_next) {
   const auto owner = in.get<uint64_t>();
   const auto position = in.get<Cursor>();
   const BloomLayerShape shape = get_shape(in);
@@ -158,29 +151,32 @@ Status BloomValue::load_piece(ByteReader& in, MemoryBudget& budget) {
   const std::string_view bytes = in.get_bytes(blocks * kBlockBytes);
   const bool is_last = !in.rest().empty();
   const uint64_t items = is_last ? in.get<uint64_t>() : 0;
+  Cursor next_awaited = is_last ? kNoMorePieces : position + blocks;
+  if (!in.rest().empty()) next_awaited = in.get<Cursor>();
   if (!in.ok() || !in.rest().empty() || !validate(shape)) return bad_data();
   if (owner != identity()) return Error{"the chunk belongs to another filter"};
-  if (position != awaited_piece_)
+  if (is_next && position != awaited_piece_) {
     return Error{"chunks must be loaded once each, in the order of the dump"};
+  }
 
   const Place place = locate(filter_, position);
   const bool starts_layer = place.layer == filter_.layer_count();
   const bool fits_filter =
-      starts_layer ? filter_.params().expansion != 0 && place.layer < BloomFilter::kMaxLayers
-                   : shape == filter_.newest_layer().shape;
+      starts_layer ? place.block == 0 && can_grow() : shape == filter_.layer(place.layer).shape;
   if (!fits_filter || blocks > shape.blocks() - place.block) return bad_data();
   if (is_last) {
-    const uint64_t capacity = filter_.capacity() + (starts_layer ? shape.capacity : 0);
-    const bool counts_fit = items <= capacity && items >= capacity - shape.capacity;
+    uint64_t older = 0;
+    for (size_t i = 0; i < place.layer; ++i) older += filter_.layer(i).shape.capacity;
+    const bool counts_fit = items >= older && items - older <= shape.capacity;
     if (!counts_fit || place.block + blocks != shape.blocks()) return bad_data();
   }
   if (starts_layer) {
     if (const Status grown = grow(shape, budget); !grown) return grown.error();
   }
-  std::memcpy(block_bytes(filter_.newest_layer(), place.block), bytes.data(), bytes.size());
-  filter_.count_added(items);
-  awaited_piece_ = is_last ? kNoMorePieces : position + blocks;
-  return {};
+  std::memcpy(block_bytes(filter_.layer(place.layer), place.block), bytes.data(), bytes.size());
+  filter_.raise_count(items);
+  awaited_piece_ = next_awaited;
+  return is_last;
 }
 
 }  // namespace winnow

@@ -1,6 +1,7 @@
 #include "types/bloom/bloom_value.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "types/filter/shard_locks.h"
 
@@ -9,10 +10,12 @@ namespace winnow {
 static_assert(sizeof(BloomValue) <= kCacheLineBytes, "a tiny filter's memory depends on this");
 
 const ValueType BloomValue::kType{.name = "bloom",
+                                  .id = 1,
                                   .redis_name = "MBbloom--",
                                   .family = kFilterFamily,
                                   .format_version = 1,
-                                  .load_header = load_header};
+                                  .load_header = load_header,
+                                  .make_stand_in = make_stand_in};
 
 Result<OwnedValue> BloomValue::create(const BloomParams& params, UnixMillis now,
                                       MemoryBudget& budget) {
@@ -28,6 +31,17 @@ Result<OwnedValue> BloomValue::allocate(const BloomParams& params, const BloomLa
                    [&] { value.reset(new BloomValue(params, first, origin)); });
   if (!spent) return spent.error();
   return value;
+}
+
+Result<OwnedValue> BloomValue::make_stand_in(MemoryBudget& budget) {
+  return create({}, unix_millis(), budget);
+}
+
+bool BloomValue::degrade() {
+  mark_degraded();
+  skip_pieces();
+  filter_.raise_count(filter_.capacity() - filter_.newest_layer().shape.capacity);
+  return true;
 }
 
 size_t BloomValue::memory_bytes() const {
@@ -73,20 +87,33 @@ Status BloomValue::grow(const BloomLayerShape& shape, MemoryBudget& budget) {
   return budget.spend(filter_.bytes_to_grow(shape), [&] { filter_.grow(shape); });
 }
 
-Status BloomValue::add(BloomFilter::Items items, std::span<AddOutcome> outcomes,
-                       MemoryBudget& budget) {
-  return filter_.add(items, outcomes,
-                     [&](const BloomLayerShape& shape) { return grow(shape, budget); });
+Status BloomValue::add(BloomFilter::Items items, std::span<AddOutcome> outcomes, KeyAccess& keys,
+                       Key key) {
+  const auto make_room = [&](const BloomLayerShape& shape) {
+    Status grown = grow(shape, keys.budget());
+    if (grown) record_growth(keys, key);
+    return grown;
+  };
+  const auto witness = [&](auto hashes, auto some) { record_adds(hashes, some, false, keys, key); };
+  return filter_.add(items, outcomes, std::ref(make_room), std::ref(witness));
 }
 
-bool BloomValue::try_add_in_parallel(BloomFilter::Items items, std::span<AddOutcome> outcomes) {
+bool BloomValue::try_add_in_parallel(BloomFilter::Items items, std::span<AddOutcome> outcomes,
+                                     KeyAccess& keys, Key key) {
   if (filter_.newest_layer().shape.shards == 1) return false;
   const ShardLocks locks(this);
-  // A thread counts its adds before it withdraws them here, so none is missed by both reads.
-  const uint64_t claimed = locks.adds_under_way().fetch_add(items.size()) + items.size();
+  std::atomic<uint64_t>& under_way = locks.adds_under_way();
+  // A thread counts and commits its adds before it withdraws them here. So none is missed by both
+  // reads, and a thread that finds itself alone has seen no bit that the journal lacks. In company
+  // it records the items that it found present too.
+  const uint64_t claimed = under_way.fetch_add(items.size()) + items.size();
   const bool fits = claimed + filter_.items() <= filter_.capacity();
-  if (fits) filter_.add_in_parallel(items, outcomes, locks);
-  locks.adds_under_way().fetch_sub(items.size());
+  const auto witness = [&](auto hashes, auto some) {
+    if (keys.is_recording()) record_adds(hashes, some, under_way != items.size(), keys, key);
+  };
+  if (fits) filter_.add_in_parallel(items, outcomes, locks, std::ref(witness));
+  keys.commit();
+  under_way.fetch_sub(items.size());
   return fits;
 }
 

@@ -31,9 +31,7 @@ class FilterValue : public Value {
   };
 
   // A filter that is still loading lacks some of its adds.
-  FilterState state() const {
-    return is_loading() ? FilterState::kDegraded : static_cast<FilterState>(state_);
-  }
+  FilterState state() const { return is_loading() ? FilterState::kDegraded : stored_state(); }
   UnixMillis created_at() const { return static_cast<UnixMillis>(created_at_); }
 
  protected:
@@ -41,6 +39,10 @@ class FilterValue : public Value {
       : created_at_(static_cast<uint64_t>(created_at) & kCreatedAtMask),
         serial_(next_serial()),
         state_(static_cast<uint8_t>(state) & 3U) {}
+
+  // What state() will be once it is loaded.
+  FilterState stored_state() const { return static_cast<FilterState>(state_); }
+  void mark_degraded() { state_ = static_cast<uint8_t>(FilterState::kDegraded); }
 
   // Tells apart filters that are alike in all that is stored, such as a copy and its source.
   uint16_t serial() const { return serial_; }

@@ -1,0 +1,84 @@
+#include "keyspace/journal.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+namespace winnow {
+namespace {
+
+// Bounds what is copied under the lock. A larger unit is a block by itself, which readers share.
+constexpr size_t kBlockBytes = size_t{128} << 10U;
+
+}  // namespace
+
+Journal::Reader::Reader(Journal& journal) : journal_(journal) {
+  const std::scoped_lock lock(journal_.lock_);
+  journal_.readers_.push_back(this);
+  journal_.note_readers();
+}
+
+Journal::Reader::~Reader() {
+  const std::scoped_lock lock(journal_.lock_);
+  std::erase(journal_.readers_, this);
+  journal_.note_readers();
+}
+
+void Journal::Reader::close_block() {
+  if (open_.empty()) return;
+  // The next block is likely to be as large.
+  const size_t size = open_.size();
+  closed_.push_back(std::make_shared<const std::string>(std::exchange(open_, {})));
+  open_.reserve(size);
+}
+
+Journal::Blocks Journal::Reader::take() {
+  const std::scoped_lock lock(journal_.lock_);
+  close_block();
+  backlog_bytes_ = 0;
+  if (journal_.is_congested()) journal_.note_readers();
+  return std::exchange(closed_, {});
+}
+
+uint64_t Journal::Reader::finish_with_cut() {
+  const std::scoped_lock lock(journal_.lock_);
+  std::erase(journal_.readers_, this);
+  journal_.note_readers();
+  for (Reader* other : journal_.readers_) {
+    other->close_block();
+    other->closed_.emplace_back();
+  }
+  return journal_.position();
+}
+
+void Journal::note_readers() {
+  has_readers_ = !readers_.empty();
+  is_congested_ = std::ranges::any_of(
+      readers_, [](const Reader* reader) { return reader->backlog_bytes_ > kMaxBacklogBytes; });
+}
+
+void Journal::advance(uint64_t bytes) {
+  const std::scoped_lock lock(lock_);
+  position_ += bytes;
+}
+
+void Journal::commit(std::string& unit) {
+  const size_t size = unit.size();
+  Block shared;
+  if (size > kBlockBytes) shared = std::make_shared<const std::string>(std::exchange(unit, {}));
+  const std::scoped_lock lock(lock_);
+  for (Reader* reader : readers_) {
+    if (reader->open_.size() + size > kBlockBytes) reader->close_block();
+    if (shared) {
+      reader->closed_.push_back(shared);
+    } else {
+      reader->open_ += unit;
+    }
+    reader->backlog_bytes_ += size;
+    if (reader->backlog_bytes_ > kMaxBacklogBytes) is_congested_ = true;
+  }
+  position_.store(position() + size, std::memory_order_release);
+  unit.clear();
+}
+
+}  // namespace winnow

@@ -1,0 +1,242 @@
+#include "persistence/log.h"
+
+#include <pthread.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/clock.h"
+#include "persistence/layout.h"
+
+namespace winnow {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryInterval{100};
+// With the check every kRetryInterval, a write is on its way to the disk within a second.
+constexpr std::chrono::milliseconds kSyncInterval{800};
+// Unsynced frames stay in memory. A sync starts at the first size, and is awaited at the second.
+constexpr uint64_t kSyncBytes = uint64_t{4} << 20U;
+constexpr uint64_t kMaxUnsyncedBytes = uint64_t{16} << 20U;
+
+}  // namespace
+
+Log::Log(Directory& directory, Journal& journal, const LogEnd& end, bool syncs_first,
+         SyncTimes& sync_times)
+    : directory_(directory),
+      reader_(journal),
+      syncs_first_(syncs_first),
+      sync_times_(sync_times),
+      next_segment_(end),
+      released_(end.position) {
+  try {
+    open_segment();
+  } catch (const StorageError& error) {
+    if (!error.is_out_of_space) throw;
+  }
+  commit_or_complain();
+  thread_ = std::thread([this] { run(); });
+  pthread_setname_np(thread_.native_handle(), "winnow-log");
+}
+
+Log::~Log() { stop_thread(); }
+
+std::string Log::complaint() const {
+  const std::scoped_lock lock(mutex_);
+  return complaint_;
+}
+
+void Log::await(uint64_t position, std::function<void()> done) {
+  std::unique_lock lock(mutex_);
+  if (position <= released_ || health_ == Health::kStuck) {
+    lock.unlock();
+    return done();
+  }
+  waiters_.push_back({position, std::move(done)});
+  if (std::exchange(has_work_, true)) return;
+  lock.unlock();
+  woken_.notify_one();
+}
+
+void Log::wake() {
+  {
+    const std::scoped_lock lock(mutex_);
+    has_work_ = true;
+  }
+  woken_.notify_one();
+}
+
+uint64_t Log::await_cut(uint64_t position) {
+  wake();
+  std::unique_lock lock(mutex_);
+  settled_.wait(lock, [&] { return open_segment_ == position || health_ == Health::kStuck; });
+  return open_segment_ == position ? written_bytes_before_segment_ : written_bytes();
+}
+
+void Log::run() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    const auto is_wanted = [&] { return is_stopping_ || (has_work_ && health_ != Health::kStuck); };
+    if (health_ == Health::kSound && segment_->unsynced_bytes() == 0) {
+      woken_.wait(lock, is_wanted);
+    } else {
+      woken_.wait_for(lock, kRetryInterval, is_wanted);
+    }
+    if (is_stopping_) return;
+    has_work_ = false;
+    lock.unlock();
+    commit_or_complain();
+    lock.lock();
+  }
+}
+
+void Log::stop_thread() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+  }
+  woken_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Log::commit_or_complain() {
+  try {
+    commit();
+  } catch (const std::exception& error) {
+    // What a sync under way covers is written again too.
+    running_sync_ = {};
+    if (segment_) segment_->rewind();
+    release(Health::kStuck, error.what());
+  }
+}
+
+void Log::commit() {
+  std::ranges::move(reader_.take(), std::back_inserter(taken_));
+  open_segment();
+  for (; !taken_.empty(); taken_.pop_front()) {
+    if (const Journal::Block& units = taken_.front()) {
+      segment_->append(units);
+      written_bytes_ += kFrameHeaderBytes + units->size();
+    } else {
+      cut();
+    }
+  }
+  segment_->write();
+  std::string lack_of_room;
+  try {
+    segment_->keep_headroom();
+  } catch (const StorageError& error) {
+    lack_of_room = error.what();
+  }
+  // Only a sync shows that a disk works again.
+  syncs_first_ || health() == Health::kStuck ? sync_now() : sync_if_due();
+  released_.store(segment_->end_position(), std::memory_order_release);
+  release(lack_of_room.empty() ? Health::kSound : Health::kFull, lack_of_room);
+}
+
+// No frame is written to a segment before the manifest names it.
+void Log::open_segment() {
+  if (!segment_) segment_.emplace(directory_, next_segment_);
+  if (has_manifest_) return;
+  write_manifest(false);
+  const std::scoped_lock lock(mutex_);
+  open_segment_ = segment_->start();
+  written_bytes_before_segment_ = written_bytes_;
+  settled_.notify_all();
+}
+
+void Log::cut() {
+  const uint64_t position = segment_->end_position();
+  if (position == segment_->start()) return;
+  segment_->write();
+  sync_now();
+  released_.store(position, std::memory_order_release);
+  segment_.reset();
+  has_manifest_ = false;
+  next_segment_ = {next_segment_.history, position, 0, position};
+  open_segment();
+}
+
+void Log::write_manifest(bool is_sealed) {
+  Manifest{.history = next_segment_.history,
+           .newest_segment = segment_->start(),
+           .synced_position = segment_->end_position(),
+           .unsynced_boot = syncs_first_ || is_sealed ? "" : directory_.boot_id()}
+      .write(directory_);
+  has_manifest_ = true;
+}
+
+void Log::timed_sync(File& file) {
+  const int64_t start_nanos = steady_nanos();
+  file.sync();
+  sync_times_.add(steady_nanos() - start_nanos);
+}
+
+void Log::finish_running_sync() {
+  if (running_sync_.valid()) segment_->note_synced(running_sync_.get());
+}
+
+// Never beside another sync: the kernel would tell only one of them of a failure.
+void Log::sync_now() {
+  finish_running_sync();
+  if (segment_->unsynced_bytes() == 0) return;
+  timed_sync(*segment_->file());
+  segment_->note_synced(segment_->end_offset());
+}
+
+void Log::sync_if_due() {
+  if (running_sync_.valid()) {
+    const bool is_done = running_sync_.wait_for(Clock::duration(0)) == std::future_status::ready;
+    if (!is_done && segment_->unsynced_bytes() < kMaxUnsyncedBytes) return;
+    finish_running_sync();
+  }
+  const uint64_t bytes = segment_->unsynced_bytes();
+  if (bytes == 0 || (bytes < kSyncBytes && Clock::now() - last_sync_ < kSyncInterval)) return;
+  last_sync_ = Clock::now();
+  running_sync_ = std::async(std::launch::async,
+                             [this, file = segment_->file(), offset = segment_->end_offset()] {
+                               timed_sync(*file);
+                               return offset;
+                             });
+}
+
+void Log::release(Health health, const std::string& complaint) {
+  std::vector<Waiter> ready;
+  Health before{};
+  {
+    const std::scoped_lock lock(mutex_);
+    if (health != Health::kSound) complaint_ = complaint;
+    before = health_.exchange(health);
+    if (health == Health::kStuck) settled_.notify_all();
+    const auto settled = std::ranges::partition(waiters_, [&](const Waiter& waiter) {
+      return waiter.position > released_ && health != Health::kStuck;
+    });
+    ready.assign(std::move_iterator(settled.begin()), std::move_iterator(settled.end()));
+    waiters_.erase(settled.begin(), settled.end());
+  }
+  for (const Waiter& waiter : ready) waiter.done();
+  if (before == Health::kSound && health != Health::kSound) {
+    ++failures_;
+    spdlog::error("Refusing writes until the log can be written: {}", complaint);
+  } else if (before != Health::kSound && health == Health::kSound) {
+    spdlog::warn("The log can be written again, and writes resume");
+  }
+}
+
+Status Log::close() {
+  stop_thread();
+  commit_or_complain();
+  if (health() == Health::kStuck) return Error{complaint()};
+  try {
+    sync_now();
+    // First, so that a full disk has room for the manifest.
+    segment_->drop_headroom();
+    write_manifest(true);
+  } catch (const StorageError& error) {
+    return Error{error.what()};
+  }
+  return {};
+}
+
+}  // namespace winnow

@@ -1,0 +1,113 @@
+#include "persistence/maintenance.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <memory>
+
+#include "base/numbers.h"
+
+namespace winnow {
+namespace {
+
+const std::atomic<bool> kNever = false;
+const std::atomic<uint64_t> kNoLimit = 0;
+
+// The last process may have died with these frames unsynced, or after their sync had failed.
+void settle_segment(Directory& directory, const Recovered& recovered) {
+  const LogEnd& end = recovered.end;
+  if (end.offset == 0) return;
+  const std::string name = segment_name(end.segment);
+  FrameReader reader(directory, name);
+  const auto file = directory.open(name, Directory::Mode::kReadWrite);
+  for (uint64_t at = recovered.synced_offset; at < end.offset; at += Value::kMaxPieceBytes) {
+    file->write(at, {reader.bytes_at(at, std::min(Value::kMaxPieceBytes, end.offset - at))});
+  }
+  file->truncate(end.offset);
+  file->sync();
+}
+
+// Degrades the values, and puts a snapshot of them in the place of all other files.
+uint64_t start_degraded(Directory& directory, Keyspace& keyspace, Replayer& replayer,
+                        Recovered& recovered, const std::atomic<bool>& is_cancelled) {
+  const uint64_t degraded = replayer.degrade_all();
+  const uint64_t history = recovered.end.history;
+  const uint64_t position = recovered.end.position + 1;
+  keyspace.journal().advance(position - keyspace.journal().position());
+  recovered = {.snapshot = write_snapshot(directory, keyspace, history, is_cancelled),
+               .end = {history, position, 0, position}};
+  remove_old_log(directory, position, true);
+  return degraded;
+}
+
+struct Inspection {
+  Inspection(Directory& directory, ValueTypes types, OnDamage on_damage)
+      : replayer(*keyspace, types),
+        recovered(recover(directory, replayer, on_damage, progress, kNever)) {}
+
+  std::string contents() const {
+    return fmt::format("{} keys, {} in memory", keyspace->size(),
+                       format_byte_size(keyspace->budget().used()));
+  }
+
+  std::unique_ptr<Keyspace> keyspace = std::make_unique<Keyspace>(kNoLimit);
+  Replayer replayer;
+  LoadProgress progress;
+  Recovered recovered;
+};
+
+}  // namespace
+
+Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+                         LoadProgress& progress, const std::atomic<bool>& is_cancelled) {
+  Replayer replayer(keyspace, types);
+  keyspace.budget().waive_limit(true);
+  Recovered recovered = recover(directory, replayer, OnDamage::kThrow, progress, is_cancelled);
+  keyspace.budget().waive_limit(false);
+  keyspace.journal().advance(recovered.end.position);
+
+  const Listing listing(directory);
+  for (const std::string& name : listing.unfinished) directory.remove(name);
+  if (!listing.segments.empty()) directory.sync();
+  if (recovered.snapshot) remove_old_log(directory, recovered.snapshot->summary.position, false);
+  if (recovered.may_lack_writes) {
+    spdlog::warn("Marked {} filters degraded: they answer \"maybe\" until they are filled anew",
+                 start_degraded(directory, keyspace, replayer, recovered, is_cancelled));
+  }
+  settle_segment(directory, recovered);
+  return recovered;
+}
+
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest) {
+  const Listing listing(directory);
+  if (with_manifest && listing.has_manifest) directory.remove(kManifestName);
+  for (const uint64_t segment : listing.segments) {
+    if (segment < position) directory.remove(segment_name(segment));
+  }
+}
+
+std::string check_directory(Directory& directory, ValueTypes types) {
+  if (Listing(directory).names().empty()) {
+    throw StorageError(directory.path_of("") + " holds no snapshot and no log");
+  }
+  const Inspection found(directory, types, OnDamage::kThrow);
+  return fmt::format("{} is sound: {}{}", directory.path_of(""), found.contents(),
+                     found.recovered.may_lack_writes ? "; a start will degrade its filters" : "");
+}
+
+std::string repair_directory(Directory& directory, ValueTypes types) {
+  Inspection found(directory, types, OnDamage::kSalvage);
+  if (!found.recovered.may_lack_writes) {
+    return fmt::format("{} needs no repair: {}", directory.path_of(""), found.contents());
+  }
+  const std::string prefix = fmt::format("before-repair-{}.", unix_millis());
+  for (const std::string& name : Listing(directory).names()) directory.link(name, prefix + name);
+  directory.sync();
+  const uint64_t degraded =
+      start_degraded(directory, *found.keyspace, found.replayer, found.recovered, kNever);
+  directory.sync();
+  return fmt::format("Repaired: {}, {} filters degraded. The originals are kept as {}",
+                     found.contents(), degraded, directory.path_of(prefix + '*'));
+}
+
+}  // namespace winnow

@@ -1,0 +1,24 @@
+// What is done to a data directory while no client is served. It is locked already.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "persistence/recovery.h"
+
+namespace winnow {
+
+// Loads the directory, and makes all that was loaded durable, so that the log can go on from it.
+Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+                         LoadProgress& progress, const std::atomic<bool>& is_cancelled);
+
+// Removes the files that the snapshot at `position` has made needless. It is durable.
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest);
+
+// Each loads the directory and says what it found or did. A check changes nothing, and neither does
+// the repair of a sound directory.
+std::string check_directory(Directory& directory, ValueTypes types);
+std::string repair_directory(Directory& directory, ValueTypes types);
+
+}  // namespace winnow

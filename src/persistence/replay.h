@@ -1,0 +1,42 @@
+// Applies records to a keyspace that no client is changing. Nothing expires meanwhile.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "keyspace/key_access.h"
+
+namespace winnow {
+
+class Replayer {
+ public:
+  enum class Base : uint8_t {
+    // The keyspace is as it was when the records were made.
+    kExact,
+    // A KeyWalk saved it, so a key that was removed later may be missing already.
+    kWalked,
+    // Earlier records may be lost. What cannot be applied is passed over, and a lost value gets
+    // its type's stand-in.
+    kDamaged,
+    // The same, but the records themselves may be wrong, so they give only the stand-ins.
+    kDamagedRecords,
+  };
+
+  Replayer(Keyspace& keyspace, ValueTypes types) : keyspace_(keyspace), types_(types) {}
+
+  Status apply(std::string_view records, Base base);
+  // Gives how many values show it.
+  uint64_t degrade_all();
+
+ private:
+  Status apply_record(Record record, Base base);
+  Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
+  Status create(Record& record, Key key, KeyAccess& keys);
+  void stand_in(Record record);
+  Result<const ValueType*> read_type(ByteReader& body) const;
+
+  Keyspace& keyspace_;
+  ValueTypes types_;
+};
+
+}  // namespace winnow

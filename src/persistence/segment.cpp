@@ -1,0 +1,74 @@
+#include "persistence/segment.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "persistence/layout.h"
+
+namespace winnow {
+namespace {
+
+constexpr uint64_t kMinHeadroomBytes = uint64_t{64} << 10U;
+constexpr uint64_t kZeroBytes = uint64_t{128} << 10U;
+constexpr uint64_t kMaxStepBytes = uint64_t{1} << 20U;
+
+std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end) {
+  const std::string name = segment_name(end.segment);
+  if (end.offset == 0) {
+    publish_file(directory, name,
+                 encode_file_header(FileKind::kSegment, {end.history, end.segment}));
+  }
+  return directory.open(name, Directory::Mode::kReadWrite);
+}
+
+}  // namespace
+
+Segment::Segment(Directory& directory, const LogEnd& end)
+    : file_(open_segment(directory, end)),
+      start_(end.segment),
+      end_offset_(std::max<uint64_t>(end.offset, kFileHeaderBytes)),
+      end_position_(end.position),
+      synced_offset_(end_offset_),
+      allocated_bytes_(end_offset_) {}
+
+void Segment::append(Journal::Block units) {
+  const size_t size = units->size();
+  unsynced_.push_back(
+      {end_offset_,
+       encode_frame_header(FrameKind::kChanges, *units, start_, end_offset_, synced_offset_),
+       std::move(units)});
+  end_offset_ += kFrameHeaderBytes + size;
+  end_position_ += size;
+}
+
+void Segment::write() {
+  for (; written_frames_ < unsynced_.size(); ++written_frames_) {
+    const Unsynced& frame = unsynced_[written_frames_];
+    file_->write(frame.offset, {frame.header, *frame.units});
+  }
+  allocated_bytes_ = std::max(allocated_bytes_, end_offset_);
+}
+
+void Segment::note_synced(uint64_t offset) {
+  for (; !unsynced_.empty() && unsynced_.front().offset < offset; --written_frames_) {
+    unsynced_.pop_front();
+  }
+  synced_offset_ = offset;
+}
+
+void Segment::keep_headroom() {
+  static const std::string kZeros(kZeroBytes, '\0');
+  if (allocated_bytes_ >= end_offset_ + kMinHeadroomBytes) return;
+  const uint64_t wanted =
+      allocated_bytes_ + std::clamp(end_offset_ / 64, kZeroBytes, kMaxStepBytes);
+  for (; allocated_bytes_ < wanted; allocated_bytes_ += kZeroBytes) {
+    file_->write(allocated_bytes_, {kZeros});
+  }
+}
+
+void Segment::drop_headroom() {
+  file_->truncate(end_offset_);
+  allocated_bytes_ = end_offset_;
+}
+
+}  // namespace winnow

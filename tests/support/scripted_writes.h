@@ -1,0 +1,46 @@
+// Writes that between them make every kind of record, and ways to see what a disk holds.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "support/simulated_disk.h"
+#include "support/test_server.h"
+
+namespace winnow::test {
+
+// Each is one command or one transaction, and changes something unless it is SAVE.
+inline std::vector<std::string> scripted_writes() {
+  const auto add = [](const char* key, uint64_t first, uint64_t end) {
+    return encode(with_items({"BF.MADD", key}, "i", first, end));
+  };
+  return {"SET a 1\r\n",
+          "BF.RESERVE f 0.001 10 SHARDS 2 EX 100000\r\n",
+          add("f", 0, 5),
+          "INCR a\r\n",
+          add("f", 3, 40),
+          "MSET b 2 c 3 d 4\r\n",
+          "MULTI\r\nINCR a\r\nRENAME f g\r\nBF.ADD f new\r\nDEL d\r\nEXEC\r\n",
+          "SAVE\r\n",
+          "APPEND b " + std::string(100, 'x') + "\r\n",
+          "COPY g h\r\n",
+          add("h", 40, 80),
+          "PEXPIREAT c 99999999999999\r\n",
+          "DEL a f\r\n",
+          "SAVE\r\n",
+          "SAVE\r\n",
+          "PERSIST g\r\n",
+          "MULTI\r\nFLUSHALL\r\nSET e 5\r\nBF.ADD g again\r\nEXEC\r\n",
+          "INCR e\r\n"};
+}
+
+// Throws if a server refuses to start on it.
+inline Contents contents_of(SimulatedDisk& disk, Durability durability = Durability::kNone) {
+  TestServer server(disk.directory(), durability);
+  if (const Status loaded = server.load(); !loaded)
+    throw std::runtime_error(loaded.error().message);
+  return contents_of(server);
+}
+
+}  // namespace winnow::test
