@@ -33,24 +33,24 @@ Figures log_size(const Target& target, const Dataset& dataset, uint64_t items) {
   return {{"bytes_per_item", bytes / static_cast<double>(items)}};
 }
 
-// A forking server's copied pages are in its child, which it reports apart.
-double memory_bytes(const Target& target) {
-  const bool forks = target.call({"INFO"}).find("current_cow_size") != std::string::npos;
-  return target.info_field("used_memory_rss") + (forks ? target.info_field("current_cow_size") : 0);
+// A forking server's copied pages are its child's, and it reports them afterwards.
+double copied_bytes(const Target& target) {
+  const bool forks = target.call({"INFO"}).find("rdb_last_cow_size") != std::string::npos;
+  return forks ? target.info_field("rdb_last_cow_size") : 0;
 }
 
 // The load runs from before BGSAVE until the snapshot is published.
 Figures snapshot_under_load(const Target& target, const Workload& workload, const Script& script) {
   create_dataset(target, workload.dataset);
   wait_while_saving(target);
-  const double before = memory_bytes(target);
+  const double before = target.info_field("used_memory_rss");
   double peak = before;
   std::atomic<bool> is_saved = false;
   auto saving = std::async(std::launch::async, [&] {
     const std::shared_ptr<void> ends_load(nullptr, [&](void*) { is_saved = true; });
     std::this_thread::sleep_for(kPollInterval);
     target.call({"BGSAVE", "SCHEDULE"});
-    wait_while_saving(target, [&] { peak = std::max(peak, memory_bytes(target)); });
+    wait_while_saving(target, [&] { peak = std::max(peak, target.info_field("used_memory_rss")); });
   });
   const Timing timing = target.play(script, workload.traffic, &is_saved);
   const bool outlasted_load = !is_saved;
@@ -59,7 +59,7 @@ Figures snapshot_under_load(const Target& target, const Workload& workload, cons
   remove_dataset(target, workload.dataset);
   const auto items = static_cast<double>(timing.latency_micros.size() * workload.traffic.pipeline *
                                          workload.batch);
-  return {{"more_memory_mb", (peak - before) / 1e6},
+  return {{"more_memory_mb", (peak - before + copied_bytes(target)) / 1e6},
           {"p999_ms", quantile(timing.latency_micros, 0.999) / 1000},
           {"longest_ms", std::ranges::max(timing.latency_micros) / 1000},
           {"seconds", timing.seconds},
@@ -98,7 +98,7 @@ void run_storage_rows(const Plan& plan, Report& report) {
                             .dataset = {.capacity = plan.scaled(800 * kMillion),
                                         .preloaded = plan.scaled(4 * kMillion)},
                             .batch = 100,
-                            .items_per_round = plan.scaled(80 * kMillion)};
+                            .items_per_round = plan.scaled(100 * kMillion)};
     const Script script = build_round(workload, 0);
     Row row = beside_first_peer(
         "snapshot", plan.targets_with("BF.MADD"),

@@ -1,6 +1,7 @@
 #include "keyspace/journal.h"
 
 #include <algorithm>
+#include <iterator>
 #include <mutex>
 #include <utility>
 
@@ -32,12 +33,17 @@ void Journal::Reader::close_block() {
   open_.reserve(size);
 }
 
-Journal::Blocks Journal::Reader::take() {
+Journal::Blocks Journal::Reader::take(size_t enough_bytes) {
   const std::scoped_lock lock(journal_.lock_);
   close_block();
-  backlog_bytes_ = 0;
+  size_t bytes = 0;
+  auto end = closed_.begin();
+  for (; end != closed_.end() && bytes < enough_bytes; ++end) bytes += *end ? (*end)->size() : 0;
+  Blocks taken(std::move_iterator(closed_.begin()), std::move_iterator(end));
+  closed_.erase(closed_.begin(), end);
+  backlog_bytes_ -= bytes;
   if (journal_.is_congested()) journal_.note_readers();
-  return std::exchange(closed_, {});
+  return taken;
 }
 
 uint64_t Journal::Reader::finish_with_cut() {

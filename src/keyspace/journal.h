@@ -34,7 +34,8 @@ class Journal {
     Reader& operator=(const Reader&) = delete;
     ~Reader();
 
-    Blocks take();
+    // The oldest blocks, until they reach `enough_bytes`.
+    Blocks take(size_t enough_bytes = SIZE_MAX);
     // Gets no more units, marks this place for the other readers, and gives its position.
     uint64_t finish_with_cut();
 

@@ -70,9 +70,11 @@ class Connection final : public EventLoop::Participant,
     return {describe(has_remote ? remote : local), describe(local), socket_.native_handle(), {}};
   }
 
+  bool is_idle() const { return socket_.is_open() && !is_in_background_ && !is_in_round_; }
+
   // Every event ends here: it does what can be done now, or waits for whatever is needed next.
   void advance() {
-    if (!socket_.is_open() || is_in_background_ || is_in_round_) return;
+    if (!is_idle()) return;
     try {
       send();
       if (!socket_.is_open()) return;
@@ -106,7 +108,8 @@ class Connection final : public EventLoop::Participant,
     if (next_ == Next::kRunLongRequest) return run_in_background();
     if (next_ == Next::kReadInput && is_input_over_) next_ = Next::kClose;
     if (next_ == Next::kClose) return finish();
-    read();
+    // A client that has sent all it had is waiting for its replies, so a read would find nothing.
+    if (!is_waiting_for_log_ || has_more_input_) read();
   }
 
   void run_in_background() {
@@ -149,7 +152,7 @@ class Connection final : public EventLoop::Participant,
       const auto executor = self->socket_.get_executor();
       asio::post(executor, [self = std::move(self)] {
         self->is_waiting_for_log_ = false;
-        self->advance();
+        if (self->is_idle()) self->join_round();
       });
     });
   }
@@ -201,6 +204,7 @@ class Connection final : public EventLoop::Participant,
     is_input_over_ = error == asio::error::eof;
     if (error && !is_input_over_ && error != asio::error::operation_aborted) return close();
     input_.commit(received);
+    has_more_input_ = filled_buffer;
     if (filled_buffer) read_bytes_ = std::min(2 * read_bytes_, kMaxReadBytes);
     if (next_ == Next::kReadInput && received != 0) next_ = Next::kRun;
     advance();
@@ -278,6 +282,7 @@ class Connection final : public EventLoop::Participant,
   std::optional<Stall> stall_;
   Next next_ = Next::kReadInput;
   bool is_reading_ = false;
+  bool has_more_input_ = false;
   bool is_waiting_to_send_ = false;
   bool is_waiting_for_log_ = false;
   bool is_in_round_ = false;

@@ -80,16 +80,12 @@ class PosixFile final : public File {
 
   void sync() override { checked(fdatasync(descriptor_.get()), "sync", path_); }
 
-  void pace(uint64_t offset, uint64_t size) override {
-    // A wait takes the error that sync() would have given, so it is checked as that is.
-    const auto start = static_cast<off_t>(offset);
-    if (offset != 0) {
-      checked(sync_file_range(descriptor_.get(), 0, start, SYNC_FILE_RANGE_WAIT_BEFORE), "write",
-              path_);
-    }
-    checked(
-        sync_file_range(descriptor_.get(), start, static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE),
-        "write", path_);
+  // The kernel grants a write lease only to the sole holder of a file.
+  bool is_orphan() override {
+    struct stat status{};
+    return fstat(descriptor_.get(), &status) == 0 && status.st_nlink == 0 &&
+           fcntl(descriptor_.get(), F_SETLEASE, F_WRLCK) == 0 &&
+           fcntl(descriptor_.get(), F_SETLEASE, F_UNLCK) == 0;
   }
 
  private:

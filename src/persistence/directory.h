@@ -40,9 +40,8 @@ class File {
   // May run beside write(). After a failure the unsynced bytes can still be read, but no later sync
   // covers them unless they are written again.
   virtual void sync() = 0;
-  // Starts the range on its way to the disk, and waits for all that lies before it. It promises
-  // nothing, but keeps a large file from flooding the disk at its sync.
-  virtual void pace(uint64_t offset, uint64_t size) = 0;
+  // Whether it has no name left, and nobody else has it open, as a backup that reads it would.
+  virtual bool is_orphan() = 0;
 };
 
 class Directory {

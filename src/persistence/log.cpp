@@ -16,6 +16,7 @@ namespace {
 constexpr std::chrono::milliseconds kRetryInterval{100};
 // With the check every kRetryInterval, a write is on its way to the disk within a second.
 constexpr std::chrono::milliseconds kSyncInterval{800};
+constexpr std::chrono::microseconds kMinPatience{200};
 // Unsynced frames stay in memory. A sync starts at the first size, and is awaited at the second.
 constexpr uint64_t kSyncBytes = uint64_t{4} << 20U;
 constexpr uint64_t kMaxUnsyncedBytes = uint64_t{16} << 20U;
@@ -54,7 +55,8 @@ void Log::await(uint64_t position, std::function<void()> done) {
     return done();
   }
   waiters_.push_back({position, std::move(done)});
-  if (std::exchange(has_work_, true)) return;
+  const bool had_work = std::exchange(has_work_, true);
+  if (expected_waiters_ == 0 ? had_work : waiters_.size() != expected_waiters_) return;
   lock.unlock();
   woken_.notify_one();
 }
@@ -88,7 +90,22 @@ void Log::run() {
     lock.unlock();
     commit_or_complain();
     lock.lock();
+    gather(lock);
   }
+}
+
+// Clients that were just answered mostly write again at once. If the next group left without them,
+// they would split into two camps, which each wait for the other's sync. So it waits for them while
+// they keep coming, for at most about as long as a sync takes.
+void Log::gather(std::unique_lock<std::mutex>& lock) {
+  const Clock::duration patience = std::max<Clock::duration>(kMinPatience, sync_time_ / 8);
+  const Clock::time_point deadline = Clock::now() + sync_time_;
+  const auto are_all_back = [&] { return is_stopping_ || waiters_.size() >= expected_waiters_; };
+  for (size_t seen = SIZE_MAX; seen != waiters_.size() && Clock::now() < deadline;) {
+    seen = waiters_.size();
+    if (woken_.wait_for(lock, patience, are_all_back)) break;
+  }
+  expected_waiters_ = 0;
 }
 
 void Log::stop_thread() {
@@ -181,7 +198,9 @@ void Log::finish_running_sync() {
 void Log::sync_now() {
   finish_running_sync();
   if (segment_->unsynced_bytes() == 0) return;
+  const Clock::time_point start = Clock::now();
   timed_sync(*segment_->file());
+  sync_time_ += (Clock::now() - start - sync_time_) / 8;
   segment_->note_synced(segment_->end_offset());
 }
 
@@ -209,6 +228,7 @@ void Log::release(Health health, const std::string& complaint) {
     if (health != Health::kSound) complaint_ = complaint;
     before = health_.exchange(health);
     if (health == Health::kStuck) settled_.notify_all();
+    if (syncs_first_ && waiters_.size() > 1) expected_waiters_ = waiters_.size();
     const auto settled = std::ranges::partition(waiters_, [&](const Waiter& waiter) {
       return waiter.position > released_ && health != Health::kStuck;
     });

@@ -72,6 +72,7 @@ class Log {
   };
 
   void run();
+  void gather(std::unique_lock<std::mutex>& lock);
   void stop_thread();
   void commit_or_complain();
   void commit();
@@ -97,6 +98,8 @@ class Log {
   // Gives the offset that it covered.
   std::future<uint64_t> running_sync_;
   Clock::time_point last_sync_ = Clock::now();
+  // A running average, of the syncs that replies wait for.
+  Clock::duration sync_time_{};
 
   std::atomic<uint64_t> released_;
   std::atomic<Health> health_ = Health::kSound;
@@ -108,6 +111,8 @@ class Log {
   bool has_work_ = false;
   bool is_stopping_ = false;
   std::vector<Waiter> waiters_;
+  // While gather() waits: how many waiters would end it.
+  size_t expected_waiters_ = 0;
   std::condition_variable settled_;
   uint64_t open_segment_ = 0;
   uint64_t written_bytes_before_segment_ = 0;

@@ -34,7 +34,8 @@ uint64_t start_degraded(Directory& directory, Keyspace& keyspace, Replayer& repl
   const uint64_t history = recovered.end.history;
   const uint64_t position = recovered.end.position + 1;
   keyspace.journal().advance(position - keyspace.journal().position());
-  recovered = {.snapshot = write_snapshot(directory, keyspace, history, is_cancelled),
+  Pacer pacer(keyspace.journal(), Durability::kNone);
+  recovered = {.snapshot = write_snapshot(directory, keyspace, history, pacer, is_cancelled),
                .end = {history, position, 0, position}};
   remove_old_log(directory, position, true);
   return degraded;
@@ -78,11 +79,14 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
   return recovered;
 }
 
-void remove_old_log(Directory& directory, uint64_t position, bool with_manifest) {
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer* pacer) {
   const Listing listing(directory);
   if (with_manifest && listing.has_manifest) directory.remove(kManifestName);
   for (const uint64_t segment : listing.segments) {
-    if (segment < position) directory.remove(segment_name(segment));
+    if (segment >= position) break;
+    const auto file = directory.open(segment_name(segment), Directory::Mode::kReadWrite);
+    directory.remove(segment_name(segment));
+    if (pacer != nullptr) pacer->free_blocks(*file);
   }
 }
 

@@ -14,7 +14,8 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled);
 
 // Removes the files that the snapshot at `position` has made needless. It is durable.
-void remove_old_log(Directory& directory, uint64_t position, bool with_manifest);
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest,
+                    Pacer* pacer = nullptr);
 
 // Each loads the directory and says what it found or did. A check changes nothing, and neither does
 // the repair of a sound directory.

@@ -9,8 +9,7 @@ namespace winnow {
 namespace {
 
 constexpr uint64_t kMinHeadroomBytes = uint64_t{64} << 10U;
-constexpr uint64_t kZeroBytes = uint64_t{128} << 10U;
-constexpr uint64_t kMaxStepBytes = uint64_t{1} << 20U;
+constexpr uint64_t kStepBytes = uint64_t{256} << 10U;
 
 std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end) {
   const std::string name = segment_name(end.segment);
@@ -57,11 +56,10 @@ void Segment::note_synced(uint64_t offset) {
 }
 
 void Segment::keep_headroom() {
-  static const std::string kZeros(kZeroBytes, '\0');
+  static const std::string kZeros(kMinHeadroomBytes, '\0');
   if (allocated_bytes_ >= end_offset_ + kMinHeadroomBytes) return;
-  const uint64_t wanted =
-      allocated_bytes_ + std::clamp(end_offset_ / 64, kZeroBytes, kMaxStepBytes);
-  for (; allocated_bytes_ < wanted; allocated_bytes_ += kZeroBytes) {
+  const uint64_t wanted = allocated_bytes_ + kStepBytes;
+  for (; allocated_bytes_ < wanted; allocated_bytes_ += kZeros.size()) {
     file_->write(allocated_bytes_, {kZeros});
   }
 }

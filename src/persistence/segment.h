@@ -43,8 +43,8 @@ class Segment {
   // A sync has ended that began when all before `offset` was written.
   void note_synced(uint64_t offset);
 
-  // Keeps zeros written ahead of the frames. A full disk then shows before a write is taken that
-  // it has no room for, and most syncs need not change the file's size, which takes twice as long.
+  // Keeps zeros written ahead of the frames. A full disk then shows before a write is taken that it
+  // has no room for, and most syncs have no metadata to change, which would double their time.
   void keep_headroom();
   void drop_headroom();
 

@@ -8,14 +8,14 @@
 namespace winnow {
 namespace {
 
-constexpr size_t kFrameBytes = Value::kMaxPieceBytes;
+constexpr size_t kFrameBytes = size_t{256} << 10U;
 
 class SnapshotFile {
  public:
-  SnapshotFile(Directory& directory, uint64_t history)
-      : directory_(directory), file_(directory.open(name_, Directory::Mode::kCreate)) {
-    header_ = encode_file_header(FileKind::kSnapshot, {history});
-  }
+  SnapshotFile(Directory& directory, Pacer& pacer)
+      : directory_(directory),
+        pacer_(pacer),
+        file_(directory.open(name_, Directory::Mode::kCreate)) {}
   SnapshotFile(const SnapshotFile&) = delete;
   SnapshotFile& operator=(const SnapshotFile&) = delete;
   ~SnapshotFile() {
@@ -28,63 +28,76 @@ class SnapshotFile {
   uint64_t size() const { return size_; }
 
   void write(FrameKind kind, std::string_view payload) {
-    file_->write(size_, {encode_frame_header(kind, payload, 0, size_), payload});
-    size_ += kFrameHeaderBytes + payload.size();
-    if (size_ - paced_bytes_ < kFrameBytes) return;
-    file_->pace(paced_bytes_, size_ - paced_bytes_);
-    paced_bytes_ = size_;
+    std::string header = encode_frame_header(kind, payload, 0, size_);
+    while (!header.empty() || !payload.empty()) {
+      const std::string_view slice = payload.substr(0, pacer_.slice_bytes());
+      file_->write(size_, {header, slice});
+      size_ += header.size() + slice.size();
+      header.clear();
+      payload.remove_prefix(slice.size());
+      if (size_ - synced_bytes_ < pacer_.slice_bytes()) continue;
+      file_->sync();
+      synced_bytes_ = size_;
+      pacer_.rest();
+    }
   }
 
   // Gives their size.
-  size_t write_changes(Journal::Reader& changes) {
-    size_t bytes = 0;
-    for (const Journal::Block& units : changes.take()) {
+  int64_t write_changes(const Journal::Blocks& changes) {
+    int64_t bytes = 0;
+    for (const Journal::Block& units : changes) {
       write(FrameKind::kChanges, *units);
-      bytes += units->size();
+      bytes += std::ssize(*units);
     }
     return bytes;
   }
 
-  void publish(const SnapshotSummary& summary) {
+  void publish(uint64_t history, const SnapshotSummary& summary) {
     write(FrameKind::kSummary, summary.encode());
-    file_->write(0, {header_});
+    file_->write(0, {encode_file_header(FileKind::kSnapshot, {history})});
     file_->sync();
+    const auto replaced = Listing(directory_).has_snapshot
+                              ? directory_.open(kSnapshotName, Directory::Mode::kReadWrite)
+                              : nullptr;
     directory_.rename(name_, kSnapshotName);
     is_published_ = true;
     directory_.sync();
+    if (replaced) pacer_.free_blocks(*replaced);
   }
 
  private:
   Directory& directory_;
+  Pacer& pacer_;
   std::string name_ = unfinished_name(kSnapshotName);
   std::shared_ptr<File> file_;
-  std::string header_;
   uint64_t size_ = kFileHeaderBytes;
-  uint64_t paced_bytes_ = 0;
+  uint64_t synced_bytes_ = 0;
   bool is_published_ = false;
 };
 
-// Contents get at least as many bytes as changes do. Writers that outrun that are slowed by the
-// journal, so a snapshot always ends, at about twice the data's size or less.
+// Changes get half as many bytes as contents. The journal slows writers that outrun that, so a
+// snapshot always ends, and is at most about 1.5 times the data.
 void write_contents(KeyWalk& walk, SnapshotFile& file, const std::atomic<bool>& is_cancelled) {
   std::string contents;
-  size_t owed_bytes = 0;
+  int64_t allowed_bytes = 0;
   for (bool has_more = true; has_more;) {
     if (is_cancelled) throw StorageError("the server is stopping");
     has_more = walk.save_some(contents);
     if (has_more && contents.size() < kFrameBytes) continue;
     if (!contents.empty()) file.write(FrameKind::kContents, contents);
-    owed_bytes -= std::min(owed_bytes, contents.size());
+    allowed_bytes += static_cast<int64_t>(contents.size() / 2);
+    if (allowed_bytes > 0) {
+      allowed_bytes -= file.write_changes(walk.changes().take(static_cast<size_t>(allowed_bytes)));
+    }
     contents.clear();
-    if (owed_bytes == 0) owed_bytes = file.write_changes(walk.changes());
   }
 }
 
 }  // namespace
 
 SavedSnapshot write_snapshot(Directory& directory, Keyspace& keyspace, uint64_t history,
-                             const std::atomic<bool>& is_cancelled) {
-  SnapshotFile file(directory, history);
+                             Pacer& pacer, const std::atomic<bool>& is_cancelled) {
+  SnapshotFile file(directory, pacer);
   KeyWalk walk(keyspace);
   try {
     write_contents(walk, file, is_cancelled);
@@ -93,8 +106,8 @@ SavedSnapshot write_snapshot(Directory& directory, Keyspace& keyspace, uint64_t 
     throw;
   }
   const SnapshotSummary summary{walk.changes().finish_with_cut(), unix_millis()};
-  file.write_changes(walk.changes());
-  file.publish(summary);
+  file.write_changes(walk.changes().take());
+  file.publish(history, summary);
   return {summary, file.size()};
 }
 

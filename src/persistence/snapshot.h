@@ -7,6 +7,7 @@
 
 #include "keyspace/keyspace.h"
 #include "persistence/layout.h"
+#include "persistence/pacer.h"
 
 namespace winnow {
 
@@ -18,6 +19,6 @@ struct SavedSnapshot {
 // The new snapshot is durable on return. If this throws, the old one may still be in its place.
 // Once `is_cancelled` has stopped it, the keyspace can take no further snapshot.
 SavedSnapshot write_snapshot(Directory& directory, Keyspace& keyspace, uint64_t history,
-                             const std::atomic<bool>& is_cancelled);
+                             Pacer& pacer, const std::atomic<bool>& is_cancelled);
 
 }  // namespace winnow

@@ -157,9 +157,11 @@ Status Storage::save(bool was_requested) try {
   Journal& journal = keyspace_.journal();
   // Changes that were not recorded still put this snapshot after every older file.
   if (!log_) journal.advance(1);
-  const SavedSnapshot saved = write_snapshot(*directory_, keyspace_, history_, is_cancelled_);
+  Pacer pacer(journal, settings_.durability);
+  const SavedSnapshot saved =
+      write_snapshot(*directory_, keyspace_, history_, pacer, is_cancelled_);
   const uint64_t log_bytes_saved = log_ ? log_->await_cut(saved.summary.position) : 0;
-  remove_old_log(*directory_, saved.summary.position, !log_);
+  remove_old_log(*directory_, saved.summary.position, !log_, &pacer);
   spdlog::log(was_requested ? spdlog::level::info : spdlog::level::debug,
               "Saved a snapshot of {} in {:.3f} s", format_byte_size(saved.bytes),
               seconds_since(start));

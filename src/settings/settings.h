@@ -60,7 +60,7 @@ struct Settings {
   std::string dir = "./data";
   Durability durability = Durability::kAlways;
   Number snapshot_log_bytes = 64 * kMiB;
-  Number snapshot_log_percent = 100;
+  Number snapshot_log_percent = 200;
 
   Password requirepass;
   std::string requirepass_file;

@@ -48,7 +48,10 @@ class SimulatedDisk::OpenFile final : public File {
     if (fault == Fault::kErrors || fault == Fault::kFailedSyncs) throw io_error();
     for (const Write& write : writes) apply(write, inode().synced);
   }
-  void pace(uint64_t /*offset*/, uint64_t /*size*/) override {}
+  bool is_orphan() override {
+    const std::scoped_lock lock(disk_->mutex_);
+    return std::ranges::count(disk_->state_.names, number_, &Names::value_type::second) == 0;
+  }
 
  private:
   Inode& inode() { return disk_->state_.inodes[number_]; }

@@ -64,6 +64,15 @@ uint64_t* allocate_words(const BloomLayerShape& shape) {
   return static_cast<uint64_t*>(allocate_zeroed(shape.bytes()));
 }
 
+[[gnu::always_inline]] inline void prefetch_later_lines(const BloomLayer& layer,
+                                                        const BloomBatch& batch, uint32_t lines) {
+  for (uint32_t line = 1; line < lines; ++line) {
+    for (size_t i = 0; i < batch.size; ++i) {
+      __builtin_prefetch(bloom::later_probe(layer, batch.hashes[i], line).block);
+    }
+  }
+}
+
 }  // namespace
 
 Result<BloomFilter> BloomFilter::create(const BloomParams& params) {
@@ -177,12 +186,8 @@ __attribute__((flatten)) void BloomFilter::hash_batch(Items items, BloomBatch& b
   };
   // A seed that the compiler knows folds into the hash's constants.
   params().seed == kDefaultSeed ? hash_all(kDefaultSeed) : hash_all(params().seed);
-  for (uint32_t line = 1; line < lines_to_prefetch; ++line) {
-    for (size_t i = 0; i < items.size(); ++i) {
-      __builtin_prefetch(bloom::later_probe(newest, batch.hashes[i], line).block);
-    }
-  }
   batch.size = items.size();
+  prefetch_later_lines(newest, batch, lines_to_prefetch);
   batch.open = first_items(items.size());
 }
 
@@ -317,14 +322,14 @@ void BloomFilter::set_bits(size_t layer_index, std::span<const Hash128> hashes) 
   const BloomLayer target = layer(layer_index);
   BloomBatch batch;
   for (size_t start = 0; start < hashes.size(); start += BloomBatch::kMaxItems) {
-    batch.size = 0;
-    for (const Hash128 hash : batch_at(hashes, start)) {
-      batch.hashes[batch.size] = hash;
-      batch.newest_blocks[batch.size++] = bloom::first_probe(target, hash).block;
-      for (uint32_t line = 0; line < target.shape.lines; ++line) {
-        __builtin_prefetch(bloom::probe(target, hash, line).block);
-      }
+    const std::span<const Hash128> some = batch_at(hashes, start);
+    batch.size = some.size();
+    for (size_t i = 0; i < some.size(); ++i) {
+      batch.hashes[i] = some[i];
+      batch.newest_blocks[i] = bloom::first_probe(target, some[i]).block;
+      __builtin_prefetch(batch.newest_blocks[i]);
     }
+    prefetch_later_lines(target, batch, target.shape.lines);
     bloom::set_bits(target, batch, first_items(batch.size));
   }
 }

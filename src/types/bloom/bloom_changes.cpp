@@ -4,9 +4,11 @@
 // adds commute, and a change that the filter already holds does nothing.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <string>
 
+#include "structures/bloom/probe.h"
 #include "types/bloom/bloom_format.h"
 #include "types/bloom/bloom_value.h"
 
@@ -17,14 +19,47 @@ using bloom::bad_data;
 
 enum class Change : uint8_t { kAdds = 1, kGrowth = 2, kPiece = 3 };
 
-constexpr size_t kHashesAtOnce = 256;
-using Hashes = std::array<Hash128, kHashesAtOnce>;
+constexpr size_t kItemsAtOnce = 256;
 
 std::string head_of(Change change) { return {static_cast<char>(change)}; }
 
-std::string_view as_bytes(std::span<const Hash128> hashes) {
-  return {reinterpret_cast<const char*>(hashes.data()), hashes.size_bytes()};
-}
+// An item is stored as its hash, or where it sets bits in one block, as the fewer bits that matter:
+// its pattern, and above that its block.
+class ItemCode {
+ public:
+  using Bits = __uint128_t;
+
+  explicit ItemCode(const BloomLayerShape& shape)
+      : blocks_(shape.blocks()),
+        bytes_(shape.lines > 1 || blocks_ > kMaxBlocks
+                   ? sizeof(Bits)
+                   : (kPatternBits + std::bit_width(blocks_ - 1) + 7) / 8) {}
+
+  size_t bytes() const { return bytes_; }
+  Bits encode(Hash128 hash) const {
+    if (bytes_ == sizeof(Bits)) return std::bit_cast<Bits>(hash);
+    return (Bits{bloom::multiply_high(hash.low, blocks_)} << kPatternBits) | (hash.high & kPattern);
+  }
+  // A hash that sets the same bits. `bytes` starts with the code.
+  Hash128 decode(std::string_view bytes) const {
+    Bits code = 0;
+    bytes.size() >= sizeof code ? std::memcpy(&code, bytes.data(), sizeof code)
+                                : std::memcpy(&code, bytes.data(), bytes.size());
+    if (bytes_ == sizeof code) return std::bit_cast<Hash128>(code);
+    const uint64_t block =
+        static_cast<uint64_t>(code >> kPatternBits) & (std::bit_ceil(blocks_) - 1);
+    return {((block + 1) * (UINT64_MAX / blocks_)) - 1, static_cast<uint64_t>(code) & kPattern};
+  }
+
+ private:
+  // Up to here, what decode() loses by rounding keeps its hash within the block.
+  static constexpr uint64_t kMaxBlocks = uint64_t{1} << 31U;
+  static constexpr size_t kPatternBits = 51;
+  static constexpr uint64_t kPattern = (uint64_t{1} << kPatternBits) - 1;
+
+  uint64_t blocks_;
+  size_t bytes_;
+};
 
 }  // namespace
 
@@ -34,15 +69,18 @@ void BloomValue::record_adds(std::span<const Hash128> hashes, std::span<const Ad
   std::string head = head_of(Change::kAdds);
   ByteWriter(head).put_varint(filter_.layer_count() - 1);
   ByteWriter(head).put_varint(filter_.items());
-  Hashes kept;
+  const ItemCode code(filter_.newest_layer().shape);
+  std::array<char, kItemsAtOnce * sizeof(ItemCode::Bits)> kept;
   for (size_t at = 0; at < hashes.size();) {
-    size_t count = 0;
-    for (const size_t end = std::min(hashes.size(), at + kept.size()); at < end; ++at) {
+    size_t size = 0;
+    for (const size_t end = std::min(hashes.size(), at + kItemsAtOnce); at < end; ++at) {
       if (outcomes[at] == AddOutcome::kAdded || (all && filter_.newest_holds(hashes[at]))) {
-        kept[count++] = hashes[at];
+        const ItemCode::Bits bits = code.encode(hashes[at]);
+        std::memcpy(&kept[size], &bits, sizeof bits);
+        size += code.bytes();
       }
     }
-    if (count != 0) keys.record_change(key, kType, head, as_bytes({kept.data(), count}));
+    if (size != 0) keys.record_change(key, kType, head, {kept.data(), size});
   }
 }
 
@@ -79,15 +117,16 @@ Status BloomValue::apply_change(ByteReader& in, MemoryBudget& budget) {
 Status BloomValue::apply_adds(ByteReader& in) {
   const uint64_t layer = in.get_varint();
   const uint64_t count = in.get_varint();
-  if (!in.ok() || in.rest().size() % sizeof(Hash128) != 0 || layer >= filter_.layer_count() ||
-      count > filter_.capacity()) {
-    return bad_data();
-  }
-  Hashes hashes;
-  while (!in.rest().empty()) {
-    const std::string_view bytes = in.get_bytes(std::min(in.rest().size(), sizeof hashes));
-    std::memcpy(hashes.data(), bytes.data(), bytes.size());
-    filter_.set_bits(layer, {hashes.data(), bytes.size() / sizeof(Hash128)});
+  if (!in.ok() || layer >= filter_.layer_count() || count > filter_.capacity()) return bad_data();
+  const ItemCode code(filter_.layer(layer).shape);
+  if (in.rest().size() % code.bytes() != 0) return bad_data();
+  std::array<Hash128, kItemsAtOnce> hashes;
+  for (std::string_view rest = in.rest(); !rest.empty();) {
+    size_t size = 0;
+    for (; size < hashes.size() && !rest.empty(); rest.remove_prefix(code.bytes())) {
+      hashes[size++] = code.decode(rest);
+    }
+    filter_.set_bits(layer, {hashes.data(), size});
   }
   filter_.raise_count(count);
   return {};

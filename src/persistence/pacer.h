@@ -1,0 +1,66 @@
+// Keeps bulk work on the disk from holding up the log, whose syncs wait behind whatever the disk
+// was last given. So the work is synced in slices. Where replies wait for those syncs, the slices
+// are small, and after each the log has the disk to itself for as long as the slice took.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <thread>
+
+#include "keyspace/journal.h"
+#include "persistence/directory.h"
+#include "settings/settings.h"
+
+namespace winnow {
+
+class Pacer {
+ public:
+  Pacer(const Journal& journal, Durability durability)
+      : journal_(journal), durability_(durability) {}
+
+  uint64_t slice_bytes() {
+    if (durability_ == Durability::kNone) return UINT64_MAX;
+    return do_replies_wait() ? 512 * Settings::kKiB : 2 * Settings::kMiB;
+  }
+
+  // After each slice. Writers that are waiting for this very work gain nothing from a rest.
+  void rest() {
+    constexpr std::chrono::milliseconds kMaxRest{50};
+    if (do_replies_wait() && !journal_.is_congested()) {
+      std::this_thread::sleep_for(std::min<Clock::duration>(Clock::now() - rested_at_, kMaxRest));
+    }
+    rested_at_ = Clock::now();
+  }
+
+  // For a file that has lost its name. Freeing its blocks all at once can stall the disk.
+  void free_blocks(File& file) {
+    constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
+    if (durability_ == Durability::kNone || !file.is_orphan()) return;
+    for (uint64_t size = file.size(); size != 0; rest()) {
+      size -= std::min(size, kStepBytes);
+      file.truncate(size);
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool do_replies_wait() {
+    constexpr std::chrono::milliseconds kQuietTime{100};
+    if (const uint64_t position = journal_.position(); position != seen_position_) {
+      seen_position_ = position;
+      busy_until_ = Clock::now() + kQuietTime;
+    }
+    return durability_ == Durability::kAlways && Clock::now() < busy_until_;
+  }
+
+  const Journal& journal_;
+  Durability durability_;
+  uint64_t seen_position_ = journal_.position();
+  Clock::time_point busy_until_;
+  Clock::time_point rested_at_ = Clock::now();
+};
+
+}  // namespace winnow
