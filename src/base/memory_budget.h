@@ -13,6 +13,8 @@ namespace winnow {
 
 class alignas(kCacheLineBytes) MemoryBudget {
  public:
+  static constexpr std::atomic<uint64_t> kNoLimit = 0;
+
   // `limit_bytes` may change at any time; 0 is no limit.
   explicit MemoryBudget(const std::atomic<uint64_t>& limit_bytes) : limit_(limit_bytes) {}
 

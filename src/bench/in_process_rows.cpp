@@ -116,8 +116,7 @@ class HotFilter {
   }
 
  private:
-  static inline const std::atomic<uint64_t> kNoLimit = 0;
-  Keyspace keyspace_{kNoLimit};
+  Keyspace keyspace_{MemoryBudget::kNoLimit};
   Key key_ = keyspace_.key("hot");
 };
 

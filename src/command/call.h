@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -20,6 +21,9 @@ inline constexpr std::string_view kWrongType =
 inline constexpr size_t kMaxLoopBytes = size_t{4} << 20U;
 inline constexpr size_t kMaxLoopItems = size_t{32} << 10U;
 
+// Why a call has not run, and will be made again.
+enum class Deferral : uint8_t { kNone, kToBackground, kToLater };
+
 struct Call {
   const CommandRow& command;
   // One request, or with kItemBatch several on the same key.
@@ -33,13 +37,18 @@ struct Call {
   bool is_on_event_loop = false;
 
   resp::Args args = run.front().args;
-  bool moved_to_background = false;
+  Deferral deferral = Deferral::kNone;
 
   // For a handler that has changed and written nothing yet. If this gives true, the handler
   // returns, and is called again on a background thread.
   [[nodiscard]] bool move_to_background_if(bool is_long) {
-    moved_to_background = is_long && is_on_event_loop;
-    return moved_to_background;
+    if (is_long && is_on_event_loop) deferral = Deferral::kToBackground;
+    return is_long && is_on_event_loop;
+  }
+  // The same for a wait, during which it holds no thread. Not inside a transaction.
+  [[nodiscard]] bool try_again_soon_if(bool must_wait) {
+    if (must_wait) deferral = Deferral::kToLater;
+    return must_wait;
   }
 
   template <class ErrorOrText>

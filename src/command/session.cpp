@@ -137,7 +137,9 @@ Session::Next Session::run_steps(std::span<const Step> steps, bool on_event_loop
   for (const Step& step : steps) {
     if (client_.is_killed.load(kRelaxed)) return Next::kClose;
     if (is_paused() || now_nanos_ > turn_end_nanos) return Next::kRun;
-    if (!run_step(step, on_event_loop)) return Next::kRunLongRequest;
+    if (const Deferral deferral = run_step(step, on_event_loop); deferral != Deferral::kNone) {
+      return deferral == Deferral::kToLater ? Next::kRunSoon : Next::kRunLongRequest;
+    }
     consumed = step.run.back().end;
     if (client_.closes_after_reply) return Next::kClose;
     if (!on_event_loop) return Next::kRun;
@@ -181,47 +183,52 @@ void Session::prefetch(std::span<const Step> steps) {
   server_.keyspace.prefetch({lookups.data(), lookups.size()});
 }
 
-bool Session::run_step(const Step& step, bool on_event_loop) {
+Deferral Session::run_step(const Step& step, bool on_event_loop) {
   if (step.command == nullptr) {
     record_untimed();
     refuse_unknown(step.run.front().args);
-    return true;
+    return Deferral::kNone;
   }
   const CommandRow& command = *step.command;
   client_.activity.last_command.store(&command, kRelaxed);
-  if (const auto error = obstacle(command)) {
-    record_untimed();
-    for (size_t i = 0; i < step.run.size(); ++i) {
-      writes(command) && command.has(kRunsQueue) ? abort_transaction(*error) : refuse(*error);
-    }
-    return true;
+  if (const Obstacle obstacle = obstacle_to(command); obstacle != Obstacle::kNone) {
+    refuse_step(step, obstacle);
+    return Deferral::kNone;
   }
   if (client_.transaction.is_open() && !command.has(kNotQueued)) {
     for (const resp::Request& request : step.run) enqueue(command, request.args);
-    return true;
+    return Deferral::kNone;
   }
-  return !(on_event_loop && is_long(step.run.front())) && call_handler(step, on_event_loop);
+  if (on_event_loop && is_long(step.run.front())) return Deferral::kToBackground;
+  return call_handler(step, on_event_loop);
 }
 
-std::optional<std::string> Session::obstacle(const CommandRow& command) const {
-  if (needs_auth() && !command.has(kNoAuth)) return "NOAUTH Authentication required.";
+inline Session::Obstacle Session::obstacle_to(const CommandRow& command) const {
+  if (needs_auth() && !command.has(kNoAuth)) return Obstacle::kUnauthenticated;
   if (server_.is_loading && command.has(kRead | kWrite | kNeedsData) && !client_.is_internal) {
-    return "LOADING Redis is loading the dataset in memory";
+    return Obstacle::kLoading;
   }
   const Log* log = writes(command) ? server_.storage.log() : nullptr;
-  if (log != nullptr && log->health() != Log::Health::kSound) {
-    return "MISCONF Writes are refused until the log can be written: " + log->complaint();
-  }
-  return std::nullopt;
+  return log == nullptr || log->health() == Log::Health::kSound ? Obstacle::kNone
+                                                                : Obstacle::kFailingLog;
 }
 
-bool Session::call_handler(const Step& step, bool on_event_loop) {
+void Session::refuse_step(const Step& step, Obstacle obstacle) {
+  record_untimed();
+  std::string error = "NOAUTH Authentication required.";
+  if (obstacle == Obstacle::kLoading) error = "LOADING Redis is loading the dataset in memory";
+  if (obstacle == Obstacle::kFailingLog) {
+    error = "MISCONF Writes are refused until the log can be written: " +
+            server_.storage.log()->complaint();
+    if (step.command->has(kRunsQueue)) return abort_transaction(error);
+  }
+  for (size_t i = 0; i < step.run.size(); ++i) refuse(error);
+}
+
+Deferral Session::call_handler(const Step& step, bool on_event_loop) {
   const Journal& journal = server_.keyspace.journal();
   const bool is_write = writes(*step.command);
-  if (is_write && journal.is_congested()) {
-    if (on_event_loop) return false;
-    server_.storage.wait_for_room();
-  }
+  if (is_write && journal.is_congested()) return Deferral::kToLater;
   // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
   // as one.
   const bool is_small = step.command->keys.last == 1 && !step.command->has(kCopiesValue) &&
@@ -232,12 +239,12 @@ bool Session::call_handler(const Step& step, bool on_event_loop) {
   KeyAccess keys(server_.keyspace, now_nanos_ / kNanosPerMilli,
                  on_event_loop ? Patience::kGivesUp : Patience::kWaits);
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
-  if (!lock_keys(call.command, call.args, step.key, keys)) return false;
+  if (!lock_keys(call.command, call.args, step.key, keys)) return Deferral::kToBackground;
   if (!on_event_loop) keys.read_clock();
   const size_t reply_start = reply_.position();
   invoke(call);
   keys.unlock();
-  if (call.moved_to_background) return false;
+  if (call.deferral != Deferral::kNone) return call.deferral;
   // Also if it changed nothing: what it saw must be durable before it says so.
   if (const Log* log = is_write ? server_.storage.log() : nullptr) {
     const uint64_t position = journal.position();
@@ -248,7 +255,7 @@ bool Session::call_handler(const Step& step, bool on_event_loop) {
   untimed_.command = step.command;
   untimed_.run = {first, step.run.data() + step.run.size()};
   if (!is_small) record_untimed();
-  return true;
+  return Deferral::kNone;
 }
 
 void Session::settle_held_replies() {

@@ -2,11 +2,11 @@
 // One thread uses it at a time.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "base/byte_buffer.h"
@@ -27,9 +27,12 @@ class Session {
     // The next request is long, or its keys are busy. Pass the input to run_long_request(), off the
     // event loop.
     kRunLongRequest,
+    // The next request must wait for the disk. Run again after kRetryDelay.
+    kRunSoon,
     // Send the output, then close.
     kClose,
   };
+  static constexpr std::chrono::milliseconds kRetryDelay{1};
   struct Progress {
     size_t consumed;
     Next next;
@@ -95,14 +98,15 @@ class Session {
                  size_t& consumed);
   Step plan_step(std::span<const resp::Request> requests, const Step* previous) const;
   void prefetch(std::span<const Step> steps);
-  // Returns false if the step must leave the event loop, and has not run.
-  bool run_step(const Step& step, bool on_event_loop);
-  // The reason why the command cannot run just now, if any.
-  std::optional<std::string> obstacle(const CommandRow& command) const;
+  Deferral run_step(const Step& step, bool on_event_loop);
+  // Why a command cannot run just now.
+  enum class Obstacle : uint8_t { kNone, kUnauthenticated, kLoading, kFailingLog };
+  Obstacle obstacle_to(const CommandRow& command) const;
+  void refuse_step(const Step& step, Obstacle obstacle);
   bool writes(const CommandRow& command) const {
     return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
   }
-  bool call_handler(const Step& step, bool on_event_loop);
+  Deferral call_handler(const Step& step, bool on_event_loop);
   void settle_held_replies();
   void record_untimed();
   void refuse_unknown(resp::Args args);

@@ -71,10 +71,12 @@ void Journal::advance(uint64_t bytes) {
 void Journal::commit(std::string& unit) {
   const size_t size = unit.size();
   Block shared;
-  if (size > kBlockBytes) shared = std::make_shared<const std::string>(std::exchange(unit, {}));
+  if (size > kBlockBytes || unit.capacity() > 2 * kBlockBytes) {
+    shared = std::make_shared<const std::string>(std::exchange(unit, {}));
+  }
   const std::scoped_lock lock(lock_);
   for (Reader* reader : readers_) {
-    if (reader->open_.size() + size > kBlockBytes) reader->close_block();
+    if (shared || reader->open_.size() + size > kBlockBytes) reader->close_block();
     if (shared) {
       reader->closed_.push_back(shared);
     } else {

@@ -75,6 +75,8 @@ class Keyspace {
   // and then brings each entry over as it saves it.
   bool era() const { return era_; }
   void start_era() { era_ = !era_; }
+  // Held exclusively to start an era, before the stripes. Others only ever try it.
+  RwLock& era_lock() { return era_lock_; }
   FollowedKeys& followed_keys() { return followed_keys_; }
 
   // These count keys that have expired but are not yet removed.
@@ -158,6 +160,7 @@ class Keyspace {
   alignas(kCacheLineBytes) uint64_t hash_seed_;
   bool era_ = false;
   alignas(kCacheLineBytes) FollowedKeys followed_keys_;
+  RwLock era_lock_;
   std::mutex loans_mutex_;
   size_t lent_bytes_ = 0;
   // Where remove_expired() goes on. Only one thread calls it.

@@ -1,8 +1,6 @@
 #include "keyspace/live_chunks.h"
 
-#include <chrono>
 #include <string>
-#include <thread>
 
 namespace winnow {
 namespace {
@@ -10,7 +8,6 @@ namespace {
 // Writers that outrun the catching up are held for the rest of it.
 constexpr int kMaxUnlockedRounds = 16;
 constexpr size_t kMaxLockedBytes = size_t{256} << 10U;
-constexpr std::chrono::milliseconds kSnapshotPollInterval{1};
 
 // Picks one key's changes out of the journal.
 class ChangeTap {
@@ -67,14 +64,11 @@ Result<bool> catch_up(KeyAccess& keys, std::span<const Key> locked, ChangeTap& t
     keys.lock(locked, LockMode::kExclusive);
     const Entry* entry = keys.find(locked.front());
     if (!tap.collect() || entry == nullptr) return false;
-    const bool must_wait = locked.size() > 1 && keys.awaits_snapshot(*entry);
-    if (!must_wait && (tap.collected_bytes() <= kMaxLockedBytes || round >= kMaxUnlockedRounds)) {
+    if (tap.collected_bytes() <= kMaxLockedBytes || round >= kMaxUnlockedRounds) {
       const Status taken = tap.hand_over(take);
       return taken ? Result<bool>(true) : taken.error();
     }
-    if (must_wait) keys.keyspace().followed_keys().follow(locked.front().name);
     keys.unlock();
-    if (must_wait) std::this_thread::sleep_for(kSnapshotPollInterval);
   }
 }
 

@@ -11,8 +11,7 @@ namespace winnow {
 // and after the call, and in between only the source, shared, for a piece at a time.
 //
 // What changes meanwhile follows the pieces as change chunks, so the chunks give the value as it is
-// on return. If there is a target, no snapshot awaits the source by then, so install_copy() is
-// cheap. False if the source was replaced or removed.
+// on return. False if the source was replaced or removed.
 Result<bool> save_live_chunks(KeyAccess& keys, std::span<const Key> locked, const TakeChunk& take);
 
 }  // namespace winnow

@@ -41,6 +41,7 @@ struct Record {
 
   // Whether the body starts with a ValueType's id.
   bool is_typed() const { return kind >= RecordKind::kCreate && kind <= RecordKind::kChange; }
+  bool has_header() const { return kind == RecordKind::kCreate || kind == RecordKind::kBegin; }
   // Whether the body is a second key's name.
   bool has_target() const { return kind == RecordKind::kRename || kind == RecordKind::kCopy; }
   // Whether it may put another value under `name`, or none, or change a string there.

@@ -105,11 +105,24 @@ class Connection final : public EventLoop::Participant,
   }
 
   void wait_for_next() {
-    if (next_ == Next::kRunLongRequest) return run_in_background();
+    // Replies that are held go out first, because a long request takes the output with it.
+    if (next_ == Next::kRunLongRequest) return is_waiting_for_log_ ? void() : run_in_background();
+    if (next_ == Next::kRunSoon) return run_soon();
     if (next_ == Next::kReadInput && is_input_over_) next_ = Next::kClose;
     if (next_ == Next::kClose) return finish();
     // A client that has sent all it had is waiting for its replies, so a read would find nothing.
     if (!is_waiting_for_log_ || has_more_input_) read();
+  }
+
+  void run_soon() {
+    if (std::exchange(is_resting_, true)) return;
+    const auto timer =
+        std::make_shared<asio::steady_timer>(socket_.get_executor(), Session::kRetryDelay);
+    timer->async_wait([self = shared_from_this(), timer](error_code) {
+      self->is_resting_ = false;
+      self->next_ = Next::kRun;
+      self->advance();
+    });
   }
 
   void run_in_background() {
@@ -285,6 +298,7 @@ class Connection final : public EventLoop::Participant,
   bool has_more_input_ = false;
   bool is_waiting_to_send_ = false;
   bool is_waiting_for_log_ = false;
+  bool is_resting_ = false;
   bool is_in_round_ = false;
   bool is_in_background_ = false;
   bool is_timer_set_ = false;

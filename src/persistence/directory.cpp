@@ -108,6 +108,8 @@ class PosixDirectory final : public Directory {
         fmt::format("{} is locked: another winnow-server is using it", printable(path_.native())));
   }
 
+  void unlock() override { descriptor_.reset(); }
+
   std::vector<std::string> list() override {
     std::vector<std::string> names;
     std::error_code error;

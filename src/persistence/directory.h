@@ -53,8 +53,9 @@ class Directory {
   Directory& operator=(const Directory&) = delete;
   virtual ~Directory() = default;
 
-  // Comes first, and shuts out every other process for good. False if the directory is missing.
+  // Comes first, and shuts out every other process. False if the directory is missing.
   virtual bool lock(bool creates) = 0;
+  virtual void unlock() = 0;
 
   virtual std::vector<std::string> list() = 0;
   // kCreate starts with an empty file, also where one exists.

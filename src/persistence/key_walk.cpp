@@ -1,6 +1,7 @@
 #include "persistence/key_walk.h"
 
 #include <chrono>
+#include <mutex>
 #include <thread>
 
 namespace winnow {
@@ -15,6 +16,7 @@ constexpr int kMaxLockAttempts = 1000;
 }  // namespace
 
 KeyWalk::KeyWalk(Keyspace& keyspace) : keyspace_(keyspace) {
+  const std::scoped_lock era_lock(keyspace_.era_lock());
   for (int attempt = 0;; ++attempt) {
     KeyAccess keys(keyspace_, kBeforeAllDeadlines,
                    attempt < kMaxLockAttempts ? Patience::kGivesUp : Patience::kWaits);

@@ -70,6 +70,7 @@ void Log::wake() {
 }
 
 uint64_t Log::await_cut(uint64_t position) {
+  saved_position_ = position;
   wake();
   std::unique_lock lock(mutex_);
   settled_.wait(lock, [&] { return open_segment_ == position || health_ == Health::kStuck; });
@@ -129,7 +130,10 @@ void Log::commit_or_complain() {
 }
 
 void Log::commit() {
+  // Read first, so that all before it is taken.
+  const uint64_t saved_position = saved_position_;
   std::ranges::move(reader_.take(), std::back_inserter(taken_));
+  if (next_segment_.segment < saved_position) skip_to(saved_position);
   open_segment();
   for (; !taken_.empty(); taken_.pop_front()) {
     if (const Journal::Block& units = taken_.front()) {
@@ -152,6 +156,23 @@ void Log::commit() {
   release(lack_of_room.empty() ? Health::kSound : Health::kFull, lack_of_room);
 }
 
+// A snapshot holds all before that, so a segment that cannot be written need not be.
+void Log::skip_to(uint64_t saved_position) {
+  uint64_t position = segment_ ? segment_->end_position() : next_segment_.position;
+  for (; position < saved_position; taken_.pop_front()) {
+    if (taken_.front()) position += taken_.front()->size();
+  }
+  running_sync_ = {};
+  leave_segment(position);
+}
+
+void Log::leave_segment(uint64_t position) {
+  released_.store(position, std::memory_order_release);
+  segment_.reset();
+  has_manifest_ = false;
+  next_segment_ = {next_segment_.history, position, 0, position};
+}
+
 // No frame is written to a segment before the manifest names it.
 void Log::open_segment() {
   if (!segment_) segment_.emplace(directory_, next_segment_);
@@ -168,10 +189,7 @@ void Log::cut() {
   if (position == segment_->start()) return;
   segment_->write();
   sync_now();
-  released_.store(position, std::memory_order_release);
-  segment_.reset();
-  has_manifest_ = false;
-  next_segment_ = {next_segment_.history, position, 0, position};
+  leave_segment(position);
   open_segment();
 }
 

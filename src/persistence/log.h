@@ -57,8 +57,8 @@ class Log {
   void await(uint64_t position, std::function<void()> done);
   // For changes that nobody awaits.
   void wake();
-  // Returns when the segment that starts at a snapshot's cut is in use, or the log is stuck. Gives
-  // what written_bytes() was at the cut, or if stuck, is now.
+  // For a published snapshot's cut. Returns when the segment that starts there is in use, or the
+  // log is stuck. Gives what written_bytes() was at the cut, or if stuck, is now.
   uint64_t await_cut(uint64_t position);
 
   // Writes the rest and seals the log. No key may change from now on.
@@ -76,8 +76,10 @@ class Log {
   void stop_thread();
   void commit_or_complain();
   void commit();
+  void skip_to(uint64_t saved_position);
   void open_segment();
   void cut();
+  void leave_segment(uint64_t position);
   void sync_now();
   void sync_if_due();
   void timed_sync(File& file);
@@ -102,6 +104,7 @@ class Log {
   Clock::duration sync_time_{};
 
   std::atomic<uint64_t> released_;
+  std::atomic<uint64_t> saved_position_ = 0;
   std::atomic<Health> health_ = Health::kSound;
   std::atomic<uint64_t> failures_ = 0;
   std::atomic<uint64_t> written_bytes_ = 0;

@@ -3,15 +3,12 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include <memory>
-
 #include "base/numbers.h"
 
 namespace winnow {
 namespace {
 
 const std::atomic<bool> kNever = false;
-const std::atomic<uint64_t> kNoLimit = 0;
 
 // The last process may have died with these frames unsynced, or after their sync had failed.
 void settle_segment(Directory& directory, const Recovered& recovered) {
@@ -37,25 +34,24 @@ uint64_t start_degraded(Directory& directory, Keyspace& keyspace, Replayer& repl
   Pacer pacer(keyspace.journal(), Durability::kNone);
   recovered = {.snapshot = write_snapshot(directory, keyspace, history, pacer, is_cancelled),
                .end = {history, position, 0, position}};
-  remove_old_log(directory, position, true);
+  remove_old_log(directory, position, true, pacer);
   return degraded;
 }
 
-struct Inspection {
-  Inspection(Directory& directory, ValueTypes types, OnDamage on_damage)
-      : replayer(*keyspace, types),
-        recovered(recover(directory, replayer, on_damage, progress, kNever)) {}
-
-  std::string contents() const {
-    return fmt::format("{} keys, {} in memory", keyspace->size(),
-                       format_byte_size(keyspace->budget().used()));
+Recovered inspect(Directory& directory, Keyspace& keyspace, Replayer& replayer,
+                  OnDamage on_damage) {
+  if (Listing(directory).names().empty()) {
+    throw StorageError(directory.path_of("") + " holds no snapshot and no log");
   }
-
-  std::unique_ptr<Keyspace> keyspace = std::make_unique<Keyspace>(kNoLimit);
-  Replayer replayer;
+  keyspace.budget().waive_limit(true);
   LoadProgress progress;
-  Recovered recovered;
-};
+  return recover(directory, replayer, on_damage, progress, kNever);
+}
+
+std::string describe(Keyspace& keyspace) {
+  return fmt::format("{} keys, {} in memory", keyspace.size(),
+                     format_byte_size(keyspace.budget().used()));
+}
 
 }  // namespace
 
@@ -70,7 +66,10 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
   const Listing listing(directory);
   for (const std::string& name : listing.unfinished) directory.remove(name);
   if (!listing.segments.empty()) directory.sync();
-  if (recovered.snapshot) remove_old_log(directory, recovered.snapshot->summary.position, false);
+  Pacer pacer(keyspace.journal(), Durability::kNone);
+  if (recovered.snapshot) {
+    remove_old_log(directory, recovered.snapshot->summary.position, false, pacer);
+  }
   if (recovered.may_lack_writes) {
     spdlog::warn("Marked {} filters degraded: they answer \"maybe\" until they are filled anew",
                  start_degraded(directory, keyspace, replayer, recovered, is_cancelled));
@@ -79,39 +78,40 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
   return recovered;
 }
 
-void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer* pacer) {
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer& pacer) {
   const Listing listing(directory);
   if (with_manifest && listing.has_manifest) directory.remove(kManifestName);
   for (const uint64_t segment : listing.segments) {
     if (segment >= position) break;
-    const auto file = directory.open(segment_name(segment), Directory::Mode::kReadWrite);
-    directory.remove(segment_name(segment));
-    if (pacer != nullptr) pacer->free_blocks(*file);
+    const std::string name = segment_name(segment);
+    pacer.discard(directory, name, [&] { directory.remove(name); });
   }
 }
 
-std::string check_directory(Directory& directory, ValueTypes types) {
-  if (Listing(directory).names().empty()) {
-    throw StorageError(directory.path_of("") + " holds no snapshot and no log");
-  }
-  const Inspection found(directory, types, OnDamage::kThrow);
-  return fmt::format("{} is sound: {}{}", directory.path_of(""), found.contents(),
-                     found.recovered.may_lack_writes ? "; a start will degrade its filters" : "");
+std::string check_directory(Directory& directory, Keyspace& keyspace, ValueTypes types) {
+  Replayer replayer(keyspace, types);
+  const Recovered recovered = inspect(directory, keyspace, replayer, OnDamage::kThrow);
+  return fmt::format("{} is sound: {}{}", directory.path_of(""), describe(keyspace),
+                     recovered.may_lack_writes ? "; a start will degrade its filters" : "");
 }
 
-std::string repair_directory(Directory& directory, ValueTypes types) {
-  Inspection found(directory, types, OnDamage::kSalvage);
-  if (!found.recovered.may_lack_writes) {
-    return fmt::format("{} needs no repair: {}", directory.path_of(""), found.contents());
+std::string repair_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+                             const std::function<void()>& add_missing) {
+  Replayer replayer(keyspace, types);
+  Recovered recovered = inspect(directory, keyspace, replayer, OnDamage::kSalvage);
+  if (!recovered.may_lack_writes) {
+    return fmt::format("{} needs no repair: {}", directory.path_of(""), describe(keyspace));
   }
+  add_missing();
   const std::string prefix = fmt::format("before-repair-{}.", unix_millis());
   for (const std::string& name : Listing(directory).names()) directory.link(name, prefix + name);
   directory.sync();
-  const uint64_t degraded =
-      start_degraded(directory, *found.keyspace, found.replayer, found.recovered, kNever);
+  const uint64_t degraded = start_degraded(directory, keyspace, replayer, recovered, kNever);
   directory.sync();
-  return fmt::format("Repaired: {}, {} filters degraded. The originals are kept as {}",
-                     found.contents(), degraded, directory.path_of(prefix + '*'));
+  return fmt::format(
+      "Repaired: {}, {} filters degraded. The originals are kept as {}\n"
+      "Keys may be lost altogether, and a missing filter answers 0: check that yours exist.",
+      describe(keyspace), degraded, directory.path_of(prefix + '*'));
 }
 
 }  // namespace winnow

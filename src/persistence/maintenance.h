@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "persistence/recovery.h"
@@ -14,12 +15,13 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled);
 
 // Removes the files that the snapshot at `position` has made needless. It is durable.
-void remove_old_log(Directory& directory, uint64_t position, bool with_manifest,
-                    Pacer* pacer = nullptr);
+void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer& pacer);
 
-// Each loads the directory and says what it found or did. A check changes nothing, and neither does
-// the repair of a sound directory.
-std::string check_directory(Directory& directory, ValueTypes types);
-std::string repair_directory(Directory& directory, ValueTypes types);
+// Each loads the directory into the empty keyspace, and says what it found or did. A check changes
+// nothing, and neither does the repair of a sound directory. `add_missing` may create keys that
+// should have been there; they are degraded with the others.
+std::string check_directory(Directory& directory, Keyspace& keyspace, ValueTypes types);
+std::string repair_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+                             const std::function<void()>& add_missing);
 
 }  // namespace winnow

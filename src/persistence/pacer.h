@@ -7,6 +7,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <thread>
 
 #include "keyspace/journal.h"
@@ -34,13 +36,22 @@ class Pacer {
     rested_at_ = Clock::now();
   }
 
-  // For a file that has lost its name. Freeing its blocks all at once can stall the disk.
-  void free_blocks(File& file) {
+  // `unname` removes or replaces the file, if there is one. To free its blocks all at once can
+  // stall the disk, so that follows in steps.
+  template <class Unname>
+  void discard(Directory& directory, const std::string& name, Unname unname) {
     constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
-    if (durability_ == Durability::kNone || !file.is_orphan()) return;
-    for (uint64_t size = file.size(); size != 0; rest()) {
+    std::shared_ptr<File> file;
+    try {
+      if (durability_ != Durability::kNone)
+        file = directory.open(name, Directory::Mode::kReadWrite);
+    } catch (
+        const StorageError&) {  // NOLINT(bugprone-empty-catch): missing, or a read-only backup.
+    }
+    unname();
+    for (uint64_t size = file && file->is_orphan() ? file->size() : 0; size != 0; rest()) {
       size -= std::min(size, kStepBytes);
-      file.truncate(size);
+      file->truncate(size);
     }
   }
 

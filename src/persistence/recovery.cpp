@@ -20,9 +20,11 @@ using Base = Replayer::Base;
 constexpr int64_t kProgressIntervalNanos = 1000 * kNanosPerMilli;
 constexpr std::string_view kBadFrame = "a frame fails its checksum or is cut short";
 
-bool is_synced_later(FrameReader& reader, uint64_t offset) {
+// With `is_any_proof`, nothing was lost from the kernel's cache, so only the last write can be
+// torn.
+bool is_whole_by_later_frames(FrameReader& reader, uint64_t offset, bool is_any_proof) {
   for (auto frame = reader.find_frame(offset); frame; frame = reader.find_frame(frame->end())) {
-    if (frame->synced_offset > offset) return true;
+    if (is_any_proof ? frame->offset > offset : frame->synced_offset > offset) return true;
   }
   return false;
 }
@@ -120,8 +122,7 @@ class Recovery {
     const uint64_t end = next ? next->offset : reader.size();
     const uint64_t start = std::min(offset + kFrameHeaderBytes, end);
     constexpr uint64_t kMaxGuessedBytes = 16 * Value::kMaxPieceBytes;
-    std::ignore = replayer_.apply(reader.bytes_at(start, std::min(end - start, kMaxGuessedBytes)),
-                                  Base::kDamagedRecords);
+    replayer_.guess_lost_values(reader.bytes_at(start, std::min(end - start, kMaxGuessedBytes)));
     return end;
   }
 
@@ -161,29 +162,31 @@ class Recovery {
     check_history(directory_.path_of(kManifestName), manifest_->history);
   }
 
-  Damage missing(uint64_t segment) const {
-    return Damage(segment == 0 || listing_.has_snapshot
-                      ? directory_.path_of(segment_name(segment)) + " is missing"
-                      : directory_.path_of(kSnapshotName) + " is missing");
+  Damage missing(const std::string& name) const {
+    return Damage(directory_.path_of(name) + " is missing");
+  }
+
+  bool has_rebooted() const {
+    return !manifest_->unsynced_boot.empty() && manifest_->unsynced_boot != directory_.boot_id();
   }
 
   void read_log() {
     const uint64_t start = result_.end.position;
     std::vector<uint64_t> segments = listing_.segments;
     std::erase_if(segments, [&](uint64_t segment) { return segment < start; });
-    if (!segments.empty() && segments.front() != start) {
-      report(missing(listing_.has_snapshot ? start : segments.front()));
+    const bool is_start_known = result_.snapshot || !listing_.has_snapshot;
+    if (is_start_known && !segments.empty() && segments.front() != start) {
+      report(missing(listing_.has_snapshot ? segment_name(start) : kSnapshotName));
     }
     const bool has_current_manifest = manifest_ && manifest_->newest_segment >= start;
     if (has_current_manifest && !std::ranges::binary_search(segments, manifest_->newest_segment)) {
-      report(missing(manifest_->newest_segment));
+      report(missing(segment_name(manifest_->newest_segment)));
     }
     for (size_t i = 0; i < segments.size(); ++i) {
       read_segment(segments[i],
                    i + 1 < segments.size() ? std::optional(segments[i + 1]) : std::nullopt);
     }
-    if (has_current_manifest && !manifest_->unsynced_boot.empty() &&
-        manifest_->unsynced_boot != directory_.boot_id()) {
+    if (has_current_manifest && has_rebooted()) {
       spdlog::warn("The machine stopped under durability everysec, and may have lost writes");
       result_.may_lack_writes = true;
     }
@@ -197,6 +200,9 @@ class Recovery {
     result_.synced_offset = end.offset;
     const uint64_t synced_position =
         next_segment.value_or(manifest_ ? manifest_->synced_position : 0);
+    const bool is_cache_intact = manifest_ && !manifest_->unsynced_boot.empty() && !has_rebooted();
+    if (!listing_.has_manifest && reader.size() > kFileHeaderBytes) report(missing(kManifestName));
+    bool is_position_known = true;
     while (!next_segment || end.position < *next_segment) {
       const auto frame = reader.frame_at(end.offset);
       if (frame && apply(reader, *frame, Base::kExact)) {
@@ -206,11 +212,13 @@ class Recovery {
                                     ? end.offset
                                     : std::max(result_.synced_offset, frame->synced_offset);
       } else if (is_headroom(reader, end.offset)) {
-        if (end.position < synced_position) {
+        if (is_position_known && end.position < synced_position) {
           report(reader.damage(end.offset, "it ends early, or the next segment is missing"));
         }
         break;
-      } else if (end.position < synced_position || is_synced_later(reader, end.offset)) {
+      } else if (end.position < synced_position ||
+                 is_whole_by_later_frames(reader, end.offset, is_cache_intact)) {
+        is_position_known = false;
         end.offset = pass_over(reader, end.offset);
       } else {
         spdlog::warn("Dropped a torn commit group at offset {} of {}", end.offset, reader.path());

@@ -13,6 +13,8 @@
 namespace winnow {
 namespace {
 
+constexpr size_t kMaxShownBytes = 128;
+
 Error wrong_type() { return {"the key holds another type"}; }
 
 // The string holds all of the bytes already, or none.
@@ -33,16 +35,16 @@ Status copy(Key source, const Entry& entry, Key target, KeyAccess& keys) {
 }  // namespace
 
 Status Replayer::apply(std::string_view records, Base base) {
-  const bool is_damaged = base == Base::kDamaged || base == Base::kDamagedRecords;
   for (ByteReader in(records); !in.rest().empty();) {
     const auto record = read_record(in);
-    if (!record) return is_damaged ? Status{} : Error{"a record is cut short"};
-    const Status applied = base == Base::kDamagedRecords ? Status{} : apply_record(*record, base);
-    if (is_damaged) {
-      stand_in(*record);
+    if (!record) return Error{"a record is cut short"};
+    const Status applied = apply_record(*record, base);
+    if (base == Base::kDamaged) {
+      stand_in_for(*record);
     } else if (!applied) {
       return Error{fmt::format("a record of key '{}' is refused: {}",
-                               printable(record->key.substr(0, 128)), applied.error().message)};
+                               printable(record->key.substr(0, kMaxShownBytes)),
+                               applied.error().message)};
     }
   }
   return {};
@@ -65,9 +67,7 @@ Status Replayer::apply_record(Record record, Base base) {
     const Deadline deadline = read_deadline(record.body);
     return keys.put_bytes(key, record.body.rest(), deadline);
   }
-  if (record.kind == RecordKind::kCreate || record.kind == RecordKind::kBegin) {
-    return create(record, key, keys);
-  }
+  if (record.has_header()) return create(record, key, keys);
   if (Entry* entry = keys.find(key)) return apply_to_entry(record, key, *entry, keys);
   if (base == Base::kExact) return Error{"the key is missing"};
   // What took the target's place was removed in its turn. A repair keeps the target instead.
@@ -113,12 +113,17 @@ Result<const ValueType*> Replayer::read_type(ByteReader& body) const {
   return *type;
 }
 
-Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
-  const auto type = read_type(record.body);
+Result<OwnedValue> Replayer::read_header(ByteReader& body, Deadline& deadline) const {
+  const auto type = read_type(body);
   if (!type) return type.error();
-  const auto format_version = record.body.get<uint8_t>();
-  const Deadline deadline = read_deadline(record.body);
-  auto value = start_value(**type, format_version, record.body, keys.budget());
+  const auto format_version = body.get<uint8_t>();
+  deadline = read_deadline(body);
+  return start_value(**type, format_version, body, keyspace_.budget());
+}
+
+Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
+  Deadline deadline;
+  auto value = read_header(record.body, deadline);
   if (!value) return value.error();
   if (record.kind == RecordKind::kCreate) (*value)->skip_pieces();
   auto entry = keys.make_entry(key, std::move(*value));
@@ -127,17 +132,42 @@ Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
   return {};
 }
 
-void Replayer::stand_in(Record record) {
-  if (!record.is_typed()) return;
-  const auto type = read_type(record.body);
-  if (!type || (*type)->make_stand_in == nullptr) return;
+void Replayer::guess_lost_values(std::string_view bytes) {
+  for (ByteReader in(bytes); const auto record = read_record(in);) {
+    stand_in_for(*record);
+    if (record->has_target()) stand_in(record->body.rest(), type_at(record->key));
+  }
+  // One wrong size hides the records after it, but a sound header is seldom there by chance.
+  for (; !bytes.empty(); bytes.remove_prefix(1)) {
+    ByteReader in(bytes);
+    const auto record = read_record(in);
+    if (!record || !record->has_header()) continue;
+    ByteReader body = record->body;
+    Deadline deadline;
+    if (read_header(body, deadline)) stand_in_for(*record);
+  }
+}
+
+const ValueType* Replayer::type_at(std::string_view name) const {
   KeyAccess keys(keyspace_, kBeforeAllDeadlines);
-  const Key key = keys.key(record.key);
+  keys.lock(keys.key(name), LockMode::kShared);
+  const Entry* entry = keys.find(keys.key(name));
+  return entry != nullptr && entry->value() != nullptr ? &entry->value()->type() : nullptr;
+}
+
+void Replayer::stand_in_for(Record record) {
+  if (!record.is_typed()) return;
+  if (const auto type = read_type(record.body)) stand_in(record.key, *type);
+}
+
+void Replayer::stand_in(std::string_view name, const ValueType* type) {
+  if (type == nullptr || type->make_stand_in == nullptr || type_at(name) == type) return;
+  spdlog::warn("The {} '{}' is lost; an empty one stands in", type->name,
+               printable(name.substr(0, kMaxShownBytes)));
+  KeyAccess keys(keyspace_, kBeforeAllDeadlines);
+  const Key key = keys.key(name);
   keys.lock(key, LockMode::kExclusive);
-  const Entry* entry = keys.find(key);
-  if (entry != nullptr && entry->value() != nullptr && &entry->value()->type() == *type) return;
-  spdlog::warn("The {} '{}' is lost; an empty one stands in", (*type)->name, printable(key.name));
-  auto value = (*type)->make_stand_in(keys.budget());
+  auto value = type->make_stand_in(keys.budget());
   keys.install_blank(key, std::move(*keys.make_entry(key, std::move(*value))), std::nullopt);
 }
 

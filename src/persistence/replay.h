@@ -18,13 +18,13 @@ class Replayer {
     // Earlier records may be lost. What cannot be applied is passed over, and a lost value gets
     // its type's stand-in.
     kDamaged,
-    // The same, but the records themselves may be wrong, so they give only the stand-ins.
-    kDamagedRecords,
   };
 
   Replayer(Keyspace& keyspace, ValueTypes types) : keyspace_(keyspace), types_(types) {}
 
   Status apply(std::string_view records, Base base);
+  // For bytes that may be wrong anywhere: gives stand-ins to the values that they seem to name.
+  void guess_lost_values(std::string_view bytes);
   // Gives how many values show it.
   uint64_t degrade_all();
 
@@ -32,7 +32,10 @@ class Replayer {
   Status apply_record(Record record, Base base);
   Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
   Status create(Record& record, Key key, KeyAccess& keys);
-  void stand_in(Record record);
+  Result<OwnedValue> read_header(ByteReader& body, Deadline& deadline) const;
+  const ValueType* type_at(std::string_view name) const;
+  void stand_in_for(Record record);
+  void stand_in(std::string_view name, const ValueType* type);
   Result<const ValueType*> read_type(ByteReader& body) const;
 
   Keyspace& keyspace_;

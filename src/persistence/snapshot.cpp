@@ -56,13 +56,11 @@ class SnapshotFile {
     write(FrameKind::kSummary, summary.encode());
     file_->write(0, {encode_file_header(FileKind::kSnapshot, {history})});
     file_->sync();
-    const auto replaced = Listing(directory_).has_snapshot
-                              ? directory_.open(kSnapshotName, Directory::Mode::kReadWrite)
-                              : nullptr;
-    directory_.rename(name_, kSnapshotName);
-    is_published_ = true;
-    directory_.sync();
-    if (replaced) pacer_.free_blocks(*replaced);
+    pacer_.discard(directory_, kSnapshotName, [&] {
+      directory_.rename(name_, kSnapshotName);
+      is_published_ = true;
+      directory_.sync();
+    });
   }
 
  private:

@@ -14,7 +14,6 @@
 namespace winnow {
 namespace {
 
-constexpr std::chrono::microseconds kRoomPollInterval{200};
 // After a failure, automatic snapshots wait twice as long each time.
 constexpr std::chrono::seconds kFirstRetryDelay{1};
 constexpr std::chrono::seconds kLongestRetryDelay{300};
@@ -85,14 +84,6 @@ Storage::Figures Storage::figures() const {
   return figures;
 }
 
-void Storage::wait_for_room() const {
-  if (!keyspace_.journal().is_congested()) return;
-  if (log() != nullptr) log()->wake();
-  while (keyspace_.journal().is_congested() && !is_cancelled_) {
-    std::this_thread::sleep_for(kRoomPollInterval);
-  }
-}
-
 void Storage::tick() {
   Log* const log = this->log();
   if (log == nullptr) return;
@@ -145,6 +136,7 @@ void Storage::run_snapshots() {
 void Storage::claim_directory() {
   directory_->lock(true);
   if (!Listing(*directory_).names().empty()) {
+    directory_->unlock();
     throw StorageError(directory_->path_of("") + " holds data that this server did not load");
   }
   history_ = random_word();
@@ -161,7 +153,7 @@ Status Storage::save(bool was_requested) try {
   const SavedSnapshot saved =
       write_snapshot(*directory_, keyspace_, history_, pacer, is_cancelled_);
   const uint64_t log_bytes_saved = log_ ? log_->await_cut(saved.summary.position) : 0;
-  remove_old_log(*directory_, saved.summary.position, !log_, &pacer);
+  remove_old_log(*directory_, saved.summary.position, !log_, pacer);
   spdlog::log(was_requested ? spdlog::level::info : spdlog::level::debug,
               "Saved a snapshot of {} in {:.3f} s", format_byte_size(saved.bytes),
               seconds_since(start));

@@ -48,8 +48,6 @@ class Storage {
   const SyncTimes& sync_times() const { return sync_times_; }
   Figures figures() const;
 
-  // For a write that finds the journal congested, before it locks its keys.
-  void wait_for_room() const;
   // Several times a second: flushes what nobody awaits, and starts a snapshot if one is due.
   void tick();
   // The snapshot begins after this call. Empty if one that was requested is still to finish.

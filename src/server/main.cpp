@@ -9,6 +9,7 @@
 
 #include "base/numbers.h"
 #include "persistence/maintenance.h"
+#include "server/instances.h"
 #include "server/options.h"
 #include "server/server.h"
 #include "settings/setting_table.h"
@@ -29,11 +30,16 @@ void raise_descriptor_limit(uint64_t max_clients) {
   }
 }
 
-Result<int> inspect(Directory& directory, Task task) {
+Result<int> inspect(Directory& directory, ServerState& state, Task task) {
   if (!directory.lock(false)) return Error{directory.path_of("") + " does not exist"};
-  const Catalog catalog = full_catalog();
-  fmt::print("{}\n", task == Task::kCheck ? check_directory(directory, catalog.types)
-                                          : repair_directory(directory, catalog.types));
+  // Or the next start would create a lost filter anew, and trust it.
+  const auto add_declared = [&] {
+    const Status created = create_declared_instances(state);
+    if (!created) throw StorageError(created.error().message);
+  };
+  fmt::print("{}\n", task == Task::kCheck
+                         ? check_directory(directory, state.keyspace, state.types)
+                         : repair_directory(directory, state.keyspace, state.types, add_declared));
   return 0;
 }
 
@@ -48,8 +54,8 @@ Result<int> run(int argc, const char* const* argv) {
   if (!task) return task.error();
   if (*task == Task::kExit || *task == Task::kExitWithFailure) return *task == Task::kExit ? 0 : 1;
   if (settings.dir.empty()) return Error{"dir must not be empty"};
-  auto directory = directory_at(settings.dir);
-  if (*task != Task::kServe) return inspect(*directory, *task);
+  auto state = std::make_unique<ServerState>(settings, full_catalog(), directory_at(settings.dir));
+  if (*task != Task::kServe) return inspect(*directory_at(settings.dir), *state, *task);
 
   const uint64_t max_memory = settings.max_memory_bytes;
   spdlog::info("Winnow {}, SIMD target {}, threads {}, maxmemory {}, durability {}",
@@ -57,7 +63,6 @@ Result<int> run(int argc, const char* const* argv) {
                max_memory == 0 ? "unlimited" : format_byte_size(max_memory),
                find_setting("durability")->show(settings));
   raise_descriptor_limit(settings.max_clients);
-  auto state = std::make_unique<ServerState>(settings, full_catalog(), std::move(directory));
   if (const Status outcome = run_server(*state); !outcome) return outcome.error();
   spdlog::info("Stopped");
 #ifndef __SANITIZE_ADDRESS__

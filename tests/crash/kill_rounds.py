@@ -1,4 +1,4 @@
-"""Kills a server under concurrent writes, again and again, and compares what it recovers with a model.
+"""Kills a server under concurrent writes, again and again, and checks what it recovers.
 
 Each writer has keys of its own. After a kill they must be exactly as some command left them, from
 the last that was acknowledged to the last that was sent. All writers also add to one shared filter.
@@ -45,7 +45,7 @@ class Writer:
 
     def command(self, model):
         """Picks a command that will succeed, and applies it to the model."""
-        kind = self.random.choice(["add"] * 4 + ["reserve", "incr", "append", "mset", "move", "del"])
+        kind = self.random.choice("add add add add reserve incr append mset move del".split())
         one, other = self.random.sample(self.random.choice([self.strings, self.filters]), 2)
         text = b"%d," % self.random.getrandbits(20)
         if kind == "move" and one in model:

@@ -21,8 +21,8 @@ def restart(start):
     return kill_and_start
 
 
-def tool(directory, flag):
-    command = [BIN / "winnow-server", "--dir", directory, flag]
+def tool(directory, *flags):
+    command = [BIN / "winnow-server", "--dir", directory, *flags]
     return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
 
 
@@ -123,6 +123,19 @@ def test_the_snapshot_file_alone_is_a_backup(server, start, tmp_path):
     assert "is sound: 1 keys" in tool(tmp_path / "restored", "--check").stdout
     client = start("--dir", tmp_path / "restored").client()
     assert client("BF.MEXISTS", "f", *range(1000), "no") == [1] * 1000 + [0]
+
+
+def test_a_backup_under_way_keeps_its_bytes_when_the_snapshot_is_replaced(server, client, tmp_path):
+    snapshot = server.dir / "snapshot"
+    client("SET", "a", 1), client("SAVE")
+    first = snapshot.read_bytes()
+    with snapshot.open("rb") as being_copied:
+        client("SET", "a", 2), client("SAVE")
+        assert being_copied.read() == first
+    second = snapshot.read_bytes()
+    (tmp_path / "link").hardlink_to(snapshot)
+    client("SET", "a", 3), client("SAVE")
+    assert (tmp_path / "link").read_bytes() == second
 
 
 def test_snapshots_run_by_themselves_and_bound_the_disk(start, restart):
@@ -242,6 +255,48 @@ def test_a_full_disk_refuses_writes_until_there_is_room(start, restart, durabili
     assert restart(server).client()("BF.CARD", "f") == 30000
 
 
+def test_a_snapshot_frees_a_log_that_cannot_grow(server, client, restart):
+    limit_file_size(server, 400_000)
+    for _ in range(3):
+        assert client("SET", "k", "x" * 60_000) == b"OK"
+    assert b"not on disk" in client("SET", "k", "y" * 300_000)
+    assert client("SAVE") == b"OK"
+    wait_until(lambda: client("APPEND", "k", "!") == 300_001)
+    assert restart(server).client()("STRLEN", "k") == 300_001
+
+
+def test_a_repair_degrades_a_declared_filter_that_was_lost(start, restart, tmp_path):
+    config = tmp_path / "winnow.json"
+    config.write_text(json.dumps({"instances": ["BF.RESERVE f 0.01 1000"]}))
+    server = start("--config", config)
+    server.client()("BF.ADD", "f", "x"), server.client()("SAVE")
+    server.stop()
+    (server.dir / "snapshot").write_bytes(b"")
+    assert "1 filters degraded" in tool(server.dir, "--repair", "--config", config).stdout
+    assert restart(server, "--config", config).client()("BF.EXISTS", "f", "x") == 1
+
+
+@pytest.mark.parametrize("ends_with", ["the copies", "SIGTERM", "SHUTDOWN SAVE"])
+def test_copies_that_wait_for_a_snapshot_hold_up_nothing(server, client, restart, ends_with):
+    client("BF.RESERVE", "large", 0.001, 50_000_000)
+    copiers = [server.client() for _ in range(6)]
+    for i, copier in enumerate(copiers):
+        copier("BF.INSERT", i, "CAPACITY", 3_500_000, "ITEMS", "x")
+    client("BGSAVE")
+    for i, copier in enumerate(copiers):
+        copier.send(encode("COPY", i, f"copy {i}"))
+    assert not any(client("BF.MEXISTS", "large", *range(40000)))
+    if ends_with == "SIGTERM":
+        return server.stop()
+    if ends_with == "SHUTDOWN SAVE":
+        client.send(encode("SHUTDOWN", "SAVE"))
+        assert server.process.wait(TIMEOUT) == 0 and server.log().count("Saved a snapshot") == 2
+        return
+    assert [copier.read() for copier in copiers] == [1] * 6
+    client = restart(server).client()
+    assert all(client("BF.MEXISTS", f"copy {i}", "x", "y") == [1, 0] for i in range(6))
+
+
 def test_a_client_that_stops_sending_still_gets_its_replies(client):
     client.send(encode("INCR", "n") * 5000 + encode("QUIT"))
     client.socket.shutdown(1)
@@ -260,6 +315,7 @@ def test_a_filter_of_more_than_4_gib_is_saved_in_little_memory_and_loads_in_sigh
     while client.info("rdb_bgsave_in_progress") == "1":
         assert client("BF.ADD", "f", time.monotonic_ns()) == 1
         assert server.resident_bytes() < before + 64e6
+        time.sleep(0.5)
     items = client("BF.CARD", "f")
 
     server = restart(server, "--maxmemory", "6gb", waits=False)

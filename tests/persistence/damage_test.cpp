@@ -9,13 +9,22 @@
 
 #include "persistence/maintenance.h"
 #include "support/scripted_writes.h"
-#include "types/catalog.h"
 
 namespace winnow::test {
 namespace {
 
 using testing::HasSubstr;
 using Files = SimulatedDisk::Files;
+
+std::string check(SimulatedDisk& disk) {
+  TestServer server;
+  return check_directory(*disk.directory(), server.state().keyspace, server.state().types);
+}
+
+std::string repair(SimulatedDisk& disk) {
+  TestServer server;
+  return repair_directory(*disk.directory(), server.state().keyspace, server.state().types, [] {});
+}
 
 // A snapshot with the filter "old", and a log that adds to it and creates the filter "new".
 class Damaged : public testing::Test {
@@ -53,7 +62,6 @@ class Damaged : public testing::Test {
     return files;
   }
 
-  Catalog catalog = full_catalog();
   Files killed;
   Files stopped;
   std::string segment;
@@ -89,6 +97,32 @@ TEST_F(Damaged, AfterAKillOnlyTheLastGroupIsTakenForTorn) {
   }
 }
 
+TEST_F(Damaged, AfterAKillUnderEverysecUnsyncedGroupsAreNotTakenForTorn) {
+  const auto disk = SimulatedDisk::holding();
+  TestServer server(disk->directory(), Durability::kEverySecond);
+  ASSERT_TRUE(server.load());
+  TestClient client(server);
+  for (int i = 0; i < 5; ++i) client("INCR n");
+  const Files files = disk->files();
+  for (size_t at = 0; at < 150; ++at) {
+    EXPECT_THAT(refusal(flipped(files, segment_name(0), at)), HasSubstr("is corrupt")) << at;
+  }
+}
+
+TEST_F(Damaged, RepairGivesTheTargetOfALostRenameAStandIn) {
+  const auto disk = SimulatedDisk::holding(stopped);
+  TestServer server(disk->directory());
+  ASSERT_TRUE(server.load());
+  EXPECT_EQ(TestClient(server)("RENAME new live"), "+OK\r\n");
+  ASSERT_TRUE(server.state().storage.close());
+  const auto damaged =
+      SimulatedDisk::holding(flipped(disk->files(), segment, stopped[segment].size() + 20));
+  repair(*damaged);
+  TestServer repaired(damaged->directory());
+  ASSERT_TRUE(repaired.load());
+  EXPECT_EQ(TestClient(repaired)("BF.EXISTS live a"), ":1\r\n");
+}
+
 TEST_F(Damaged, AFileThatIsCutShortOrMissingIsRefused) {
   for (const auto& [name, bytes] : stopped) {
     Files files = stopped;
@@ -97,11 +131,7 @@ TEST_F(Damaged, AFileThatIsCutShortOrMissingIsRefused) {
       EXPECT_THAT(refusal(files), HasSubstr(name + " is corrupt")) << size;
     }
     files.erase(name);
-    if (name == "manifest") {
-      EXPECT_EQ(contents_of(*SimulatedDisk::holding(files)), whole);
-    } else {
-      EXPECT_THAT(refusal(files), HasSubstr(name + " is missing"));
-    }
+    EXPECT_THAT(refusal(files), HasSubstr(name + " is missing"));
   }
 }
 
@@ -125,7 +155,7 @@ TEST_F(Damaged, ANewerFormatIsRefusedByNameAndIsNotRepaired) {
               fmt::format("disk/{}: format version 2 is not supported: this server reads version 1",
                           name));
     const auto disk = SimulatedDisk::holding(files);
-    EXPECT_THROW(repair_directory(*disk->directory(), catalog.types), StorageError);
+    EXPECT_THROW(repair(*disk), StorageError);
     EXPECT_EQ(disk->steps(), 0U);
   }
 }
@@ -133,8 +163,8 @@ TEST_F(Damaged, ANewerFormatIsRefusedByNameAndIsNotRepaired) {
 TEST_F(Damaged, CheckAndRepairLeaveASoundDirectoryAlone) {
   for (const Files& files : {stopped, killed, flipped(killed, segment, last_group + 40)}) {
     const auto disk = SimulatedDisk::holding(files);
-    EXPECT_THAT(check_directory(*disk->directory(), catalog.types), HasSubstr("is sound: 3 keys"));
-    EXPECT_THAT(repair_directory(*disk->directory(), catalog.types), HasSubstr("needs no repair"));
+    EXPECT_THAT(check(*disk), HasSubstr("is sound: 3 keys"));
+    EXPECT_THAT(repair(*disk), HasSubstr("needs no repair"));
     EXPECT_EQ(disk->steps(), 0U);
   }
 }
@@ -157,8 +187,8 @@ TEST_F(Damaged, RepairOfAnyFlippedByteKeepsTheOriginalsAndDegradesTheFilters) {
       SCOPED_TRACE(fmt::format("{} at {}", name, at));
       const Files files = flipped(stopped, name, at);
       const auto disk = SimulatedDisk::holding(files);
-      EXPECT_THROW(check_directory(*disk->directory(), catalog.types), Damage);
-      EXPECT_THAT(repair_directory(*disk->directory(), catalog.types), HasSubstr("Repaired"));
+      EXPECT_THROW(check(*disk), Damage);
+      EXPECT_THAT(repair(*disk), HasSubstr("Repaired"));
       Files kept;
       for (const auto& [new_name, content] : disk->files()) {
         if (new_name != "snapshot") kept[new_name.substr(new_name.find('.') + 1)] = content;
@@ -169,15 +199,33 @@ TEST_F(Damaged, RepairOfAnyFlippedByteKeepsTheOriginalsAndDegradesTheFilters) {
   }
 }
 
+TEST_F(Damaged, RepairFindsTheOtherFiltersOfADamagedFrame) {
+  constexpr uint64_t kFilters = 8;
+  const auto disk = SimulatedDisk::holding();
+  TestServer server(disk->directory(), Durability::kNone);
+  ASSERT_TRUE(server.load());
+  TestClient client(server);
+  for (uint64_t i = 0; i < kFilters; ++i) client({"BF.ADD", fmt::format("f{}", i), "x"});
+  client("SAVE");
+  for (size_t at = 0; at < 500; ++at) {
+    const auto damaged = SimulatedDisk::holding(flipped(disk->files(), "snapshot", at));
+    repair(*damaged);
+    TestServer repaired(damaged->directory(), Durability::kNone);
+    ASSERT_TRUE(repaired.load());
+    EXPECT_EQ(TestClient(repaired).integer(with_items({"EXISTS"}, "f", 0, kFilters)), kFilters)
+        << at;
+  }
+}
+
 TEST_F(Damaged, RepairSalvagesWhatFollowsTheDamageAndSurvivesACrash) {
   const auto disk = SimulatedDisk::holding(flipped(stopped, segment, 70));
   std::vector<SimulatedDisk::Pointer> crashes;
   disk->before_each_step([&] { crashes.push_back(disk->after_power_cut(crashes.size())); });
-  repair_directory(*disk->directory(), catalog.types);
+  repair(*disk);
   disk->before_each_step({});
   EXPECT_EQ(contents_of(*disk)["s"], whole["s"]);
   for (const auto& crashed : crashes) {
-    if (!refusal(crashed->files()).empty()) repair_directory(*crashed->directory(), catalog.types);
+    if (!refusal(crashed->files()).empty()) repair(*crashed);
     expect_no_false_negative(*crashed);
   }
 }

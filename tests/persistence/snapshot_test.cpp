@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <atomic>
 #include <future>
 #include <random>
@@ -22,7 +23,9 @@ using testing::StartsWith;
 // Every write command, on a few keys, with values of one piece and of several.
 class RandomWrites {
  public:
-  RandomWrites(TestServer& server, uint64_t seed) : client_(server), random_(seed) {}
+  // A large COPY waits for the snapshot, so it needs one that runs on another thread.
+  RandomWrites(TestServer& server, uint64_t seed, bool may_wait = false)
+      : client_(server), random_(seed), may_wait_(may_wait) {}
 
   void run(size_t count) {
     for (size_t i = 0; i < count; ++i) {
@@ -49,12 +52,13 @@ class RandomWrites {
       case 1:
         return {"APPEND", key(), text()};
       case 2:
-        return {"BF.RESERVE", key(), "0.01", below(2) == 0 ? "2000000" : "300", "SHARDS", "4"};
+        return {"BF.RESERVE", key(), "0.01", std::array{"300", "1000000", "3500000"}.at(below(3)),
+                "SHARDS",     "4"};
       case 3:
       case 4:
         return {"RENAME", key(), key()};
       case 5:
-        return {"COPY", key(), key(), "REPLACE"};
+        return copy();
       case 6:
         return below(50) == 0 ? Words{"FLUSHALL"} : Words{"DEL", key()};
       case 7:
@@ -69,6 +73,13 @@ class RandomWrites {
       default:
         return with_items({"BF.MADD", key()}, "i", first, first + 1 + below(600));
     }
+  }
+
+  Words copy() {
+    const std::string source = key();
+    const bool is_large = !may_wait_ && client_.integer({"EXISTS", source}) == 1 &&
+                          client_.integer({"MEMORY", "USAGE", source}) > int64_t{kMaxLoopBytes};
+    return is_large ? Words{"DEL", source} : Words{"COPY", source, key(), "REPLACE"};
   }
 
   // Loads a filter of four layers a chunk at a time, under whatever happens to its key.
@@ -93,6 +104,7 @@ class RandomWrites {
 
   TestClient client_;
   std::mt19937_64 random_;
+  bool may_wait_;
   std::vector<Words> chunks_;
   std::string dump_;
 };
@@ -171,7 +183,7 @@ TEST_P(StorageConcurrent, SnapshotsAndTheLogUnderManyWritersGiveTheSameBytes) {
     std::vector<std::future<void>> writers;
     for (uint64_t seed = 0; seed < 3; ++seed) {
       writers.push_back(
-          std::async(std::launch::async, [&, seed] { RandomWrites(server, seed).run(300); }));
+          std::async(std::launch::async, [&, seed] { RandomWrites(server, seed, true).run(300); }));
     }
     while (writers.back().wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
       EXPECT_EQ(client("SAVE"), "+OK\r\n");

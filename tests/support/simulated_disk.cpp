@@ -69,6 +69,7 @@ class SimulatedDisk::OpenDirectory final : public Directory {
   explicit OpenDirectory(Pointer disk) : disk_(std::move(disk)), state_(disk_->state_) {}
 
   bool lock(bool /*creates*/) override { return true; }
+  void unlock() override {}
   std::vector<std::string> list() override {
     const std::scoped_lock lock(disk_->mutex_);
     std::vector<std::string> names;

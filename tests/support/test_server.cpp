@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "types/catalog.h"
@@ -50,7 +51,9 @@ std::string TestClient::send(std::string_view input) {
   size_t consumed = 0;
   for (Next next = Next::kRun; next != Next::kReadInput && !is_closed_;) {
     const std::string_view rest = std::string_view(input_).substr(consumed);
-    const auto progress = next == Next::kRun ? session_.run(rest) : session_.run_long_request(rest);
+    if (next == Next::kRunSoon) std::this_thread::sleep_for(Session::kRetryDelay);
+    const auto progress =
+        next == Next::kRunLongRequest ? session_.run_long_request(rest) : session_.run(rest);
     consumed += progress.consumed;
     next = progress.next;
     is_closed_ = next == Next::kClose;

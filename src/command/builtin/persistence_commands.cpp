@@ -10,20 +10,12 @@ namespace {
 
 constexpr std::string_view kAlreadySaving = "ERR Background save already in progress";
 
-// Replies only if it fails.
-bool save_and_wait(Call& call) {
-  auto outcome = call.server.storage.request_snapshot();
-  if (!outcome) {
-    call.reply.error(kAlreadySaving);
-    return false;
-  }
-  const Status saved = outcome->get();
-  if (!saved) call.reply.error(saved.error());
-  return static_cast<bool>(saved);
-}
-
 void save(Call& call) {
-  if (!call.move_to_background_if(true) && save_and_wait(call)) call.reply.ok();
+  if (call.move_to_background_if(true)) return;
+  auto outcome = call.server.storage.request_snapshot();
+  if (!outcome) return call.reply.error(kAlreadySaving);
+  const Status saved = outcome->get();
+  saved ? call.reply.ok() : call.reply.error(saved.error());
 }
 
 void bgsave(Call& call) {
@@ -57,9 +49,10 @@ void shutdown(Call& call) {
   if (args.refused(call.reply)) return;
   if (saves && !call.server.is_loading) {
     if (call.move_to_background_if(true)) return;
-    const size_t reply_start = call.reply.position();
-    if (!save_and_wait(call) && !is_forced) return;
-    call.reply.rewind(reply_start);
+    auto outcome = call.server.storage.request_snapshot();
+    if (call.try_again_soon_if(!outcome)) return;
+    const Status saved = outcome->get();
+    if (!saved && !is_forced) return call.reply.error(saved.error());
   }
   spdlog::info("SHUTDOWN from {}", call.client.transport.address);
   // As in Redis, the closed connection is the reply.

@@ -1,6 +1,7 @@
 // Commands that move a value through the chunked serialisation, whatever its type.
 #include <array>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <utility>
 
@@ -112,10 +113,9 @@ void restore(Call& call) {
 
 // Empty if the source was replaced meanwhile.
 std::optional<Result<NewEntry>> copy_live(Call& call, size_t source_bytes, Key target) {
-  static const std::atomic<uint64_t> kNoLimit = 0;
   std::optional<Keyspace::Loan> loan(std::in_place, call.server.keyspace, source_bytes);
   if (!loan->is_granted()) return MemoryBudget::refusal();
-  MemoryBudget on_loan(kNoLimit);
+  MemoryBudget on_loan(MemoryBudget::kNoLimit);
   ChunkLoader loader(target.name, call.server.types, on_loan, source_bytes);
   const auto saved = save_live_chunks(call.keys, std::array{call.key, target},
                                       [&](std::string_view chunk) { return loader.take(chunk); });
@@ -123,6 +123,15 @@ std::optional<Result<NewEntry>> copy_live(Call& call, size_t source_bytes, Key t
   if (!*saved) return std::nullopt;
   loan.reset();
   return loader.finish(call.keys);
+}
+
+// A large copy is logged as an operation, which needs a source that no snapshot awaits. Gives a
+// hold that keeps the next snapshot from starting, or none if the copy must wait.
+std::shared_lock<RwLock> hold_off_snapshots(Call& call, const Entry& source) {
+  Keyspace& keyspace = call.server.keyspace;
+  if (!call.keys.awaits_snapshot(source)) return {keyspace.era_lock(), std::try_to_lock};
+  keyspace.followed_keys().follow(call.key.name);
+  return {};
 }
 
 void copy(Call& call) {
@@ -146,6 +155,8 @@ void copy(Call& call) {
       call.reply.integer(0);
       return true;
     }
+    const auto hold = is_live ? hold_off_snapshots(call, *source) : std::shared_lock<RwLock>();
+    if (call.try_again_soon_if(is_live && !hold)) return true;
     auto entry = is_live ? copy_live(call, source->memory_bytes(), target)
                          : copy_entry(*source, target, call.keys);
     if (!entry || is_taken()) return false;
