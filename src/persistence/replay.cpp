@@ -113,17 +113,18 @@ Result<const ValueType*> Replayer::read_type(ByteReader& body) const {
   return *type;
 }
 
-Result<OwnedValue> Replayer::read_header(ByteReader& body, Deadline& deadline) const {
+Result<OwnedValue> Replayer::read_header(ByteReader& body, Deadline& deadline,
+                                         MemoryBudget& budget) const {
   const auto type = read_type(body);
   if (!type) return type.error();
   const auto format_version = body.get<uint8_t>();
   deadline = read_deadline(body);
-  return start_value(**type, format_version, body, keyspace_.budget());
+  return start_value(**type, format_version, body, budget);
 }
 
 Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
   Deadline deadline;
-  auto value = read_header(record.body, deadline);
+  auto value = read_header(record.body, deadline, keys.budget());
   if (!value) return value.error();
   if (record.kind == RecordKind::kCreate) (*value)->skip_pieces();
   auto entry = keys.make_entry(key, std::move(*value));
@@ -137,14 +138,19 @@ void Replayer::guess_lost_values(std::string_view bytes) {
     stand_in_for(*record);
     if (record->has_target()) stand_in(record->body.rest(), type_at(record->key));
   }
-  // One wrong size hides the records after it, but a sound header is seldom there by chance.
+  // One wrong size hides the records after it, but a sound header is seldom there by chance. Only
+  // such a header gets as far as asking for memory.
+  const std::atomic<uint64_t> one_byte = 1;
+  MemoryBudget no_room(one_byte);
   for (; !bytes.empty(); bytes.remove_prefix(1)) {
     ByteReader in(bytes);
     const auto record = read_record(in);
     if (!record || !record->has_header()) continue;
     ByteReader body = record->body;
     Deadline deadline;
-    if (read_header(body, deadline)) stand_in_for(*record);
+    if (read_header(body, deadline, no_room).error().kind == Error::Kind::kOverMemoryLimit) {
+      stand_in_for(*record);
+    }
   }
 }
 

@@ -212,7 +212,8 @@ TEST_F(Damaged, RepairFindsTheOtherFiltersOfADamagedFrame) {
     repair(*damaged);
     TestServer repaired(damaged->directory(), Durability::kNone);
     ASSERT_TRUE(repaired.load());
-    EXPECT_EQ(TestClient(repaired).integer(with_items({"EXISTS"}, "f", 0, kFilters)), kFilters)
+    // Only the record that was hit may be past reading.
+    EXPECT_GE(TestClient(repaired).integer(with_items({"EXISTS"}, "f", 0, kFilters)), kFilters - 1)
         << at;
   }
 }

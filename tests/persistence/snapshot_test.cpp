@@ -23,9 +23,11 @@ using testing::StartsWith;
 // Every write command, on a few keys, with values of one piece and of several.
 class RandomWrites {
  public:
-  // A large COPY waits for the snapshot, so it needs one that runs on another thread.
-  RandomWrites(TestServer& server, uint64_t seed, bool may_wait = false)
-      : client_(server), random_(seed), may_wait_(may_wait) {}
+  // A COPY of a huge value waits for the snapshot, so that needs one on another thread.
+  enum class Sizes : uint8_t { kSmall, kLarge, kHuge };
+
+  RandomWrites(TestServer& server, uint64_t seed, Sizes sizes)
+      : client_(server), random_(seed), sizes_(sizes) {}
 
   void run(size_t count) {
     for (size_t i = 0; i < count; ++i) {
@@ -41,19 +43,27 @@ class RandomWrites {
   uint64_t below(uint64_t bound) { return random_() % bound; }
   std::string key() { return fmt::format("k{}", below(12)); }
   std::string text() {
-    return std::string(below(8) == 0 ? below(2'500'000) : below(40), static_cast<char>(random_()));
+    const bool is_long = sizes_ != Sizes::kSmall && below(4) == 0;
+    return std::string(is_long ? 2'200'000 + below(200'000) : below(40),
+                       static_cast<char>(random_()));
+  }
+  std::string capacity() {
+    return std::array{"300", "1000000", "3500000"}.at(below(1 + static_cast<uint64_t>(sizes_)));
   }
 
   Words next() {
     const uint64_t first = below(100'000);
-    switch (below(16)) {
+    switch (below(18)) {
       case 0:
+      case 14:
         return {"SET", key(), text()};
       case 1:
+      case 11:
+      case 12:
+      case 13:
         return {"APPEND", key(), text()};
       case 2:
-        return {"BF.RESERVE", key(), "0.01", std::array{"300", "1000000", "3500000"}.at(below(3)),
-                "SHARDS",     "4"};
+        return {"BF.RESERVE", key(), "0.01", capacity(), "SHARDS", "4"};
       case 3:
       case 4:
         return {"RENAME", key(), key()};
@@ -77,7 +87,7 @@ class RandomWrites {
 
   Words copy() {
     const std::string source = key();
-    const bool is_large = !may_wait_ && client_.integer({"EXISTS", source}) == 1 &&
+    const bool is_large = sizes_ != Sizes::kHuge && client_.integer({"EXISTS", source}) == 1 &&
                           client_.integer({"MEMORY", "USAGE", source}) > int64_t{kMaxLoopBytes};
     return is_large ? Words{"DEL", source} : Words{"COPY", source, key(), "REPLACE"};
   }
@@ -104,7 +114,7 @@ class RandomWrites {
 
   TestClient client_;
   std::mt19937_64 random_;
-  bool may_wait_;
+  Sizes sizes_;
   std::vector<Words> chunks_;
   std::string dump_;
 };
@@ -121,23 +131,24 @@ std::string drain(Journal::Reader& reader) {
 }
 
 TEST(KeyWalk, UnderAnyWritesGivesTheExactKeyspace) {
-  for (uint64_t seed = 0; seed < 40; ++seed) {
+  using Sizes = RandomWrites::Sizes;
+  for (uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     TestServer server;
-    RandomWrites writes(server, seed);
+    RandomWrites writes(server, seed, seed < 60 ? Sizes::kLarge : Sizes::kSmall);
     // The second walk shows that the first left every key to it, also where it was given up.
     for (const bool gives_up : {seed % 2 == 0, false}) {
-      writes.run(40);
+      writes.run(20);
       KeyWalk walk(server.state().keyspace);
       std::string contents;
       std::string changes;
-      for (size_t steps = 0; gives_up && steps > 2 ? walk.skip_some() : walk.save_some(contents);
-           ++steps) {
-        for (uint64_t i = 0; i <= seed % 5; ++i) {
+      size_t steps = 0;
+      do {
+        for (uint64_t i = 0; i <= (steps == 0 ? seed % 23 : seed % 3); ++i) {
           writes.run(1);
           changes += drain(walk.changes());
         }
-      }
+      } while (++steps > 2 && gives_up ? walk.skip_some() : walk.save_some(contents));
       if (gives_up) continue;
       TestServer loaded;
       Replayer replayer(loaded.state().keyspace, loaded.state().types);
@@ -146,6 +157,18 @@ TEST(KeyWalk, UnderAnyWritesGivesTheExactKeyspace) {
       ASSERT_EQ(contents_of(loaded), contents_of(server));
     }
   }
+}
+
+TEST(KeyWalk, LeavesOutAStringThatIsOverwrittenInPlace) {
+  TestServer server;
+  TestClient client(server);
+  client.send("SET s abcdef\r\n");
+  KeyWalk walk(server.state().keyspace);
+  client.send("APPEND s g\r\nSET s a\r\n");
+  std::string contents;
+  while (walk.save_some(contents)) {
+  }
+  EXPECT_EQ(contents, "");
 }
 
 TEST(KeyWalk, TakesBoundedStepsAndMissesNoKeyThatIsRenamedAheadOfIt) {
@@ -182,8 +205,9 @@ TEST_P(StorageConcurrent, SnapshotsAndTheLogUnderManyWritersGiveTheSameBytes) {
     TestClient client(server);
     std::vector<std::future<void>> writers;
     for (uint64_t seed = 0; seed < 3; ++seed) {
-      writers.push_back(
-          std::async(std::launch::async, [&, seed] { RandomWrites(server, seed, true).run(300); }));
+      writers.push_back(std::async(std::launch::async, [&, seed] {
+        RandomWrites(server, seed, RandomWrites::Sizes::kHuge).run(300);
+      }));
     }
     while (writers.back().wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
       EXPECT_EQ(client("SAVE"), "+OK\r\n");
