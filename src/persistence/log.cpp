@@ -146,7 +146,7 @@ void Log::commit() {
   segment_->write();
   std::string lack_of_room;
   try {
-    segment_->keep_headroom();
+    segment_->keep_headroom(syncs_first_ ? segment_->unsynced_bytes() : 0);
   } catch (const StorageError& error) {
     lack_of_room = error.what();
   }

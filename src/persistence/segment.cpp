@@ -55,10 +55,12 @@ void Segment::note_synced(uint64_t offset) {
   synced_offset_ = offset;
 }
 
-void Segment::keep_headroom() {
+void Segment::keep_headroom(uint64_t group_bytes) {
   static const std::string kZeros(kMinHeadroomBytes, '\0');
   if (allocated_bytes_ >= end_offset_ + kMinHeadroomBytes) return;
-  const uint64_t wanted = allocated_bytes_ + kStepBytes;
+  // A large group would overwrite the zeros at once.
+  const uint64_t wanted =
+      allocated_bytes_ + (group_bytes < kStepBytes / 2 ? kStepBytes : kMinHeadroomBytes);
   for (; allocated_bytes_ < wanted; allocated_bytes_ += kZeros.size()) {
     file_->write(allocated_bytes_, {kZeros});
   }

@@ -45,7 +45,7 @@ class Segment {
 
   // Keeps zeros written ahead of the frames. A full disk then shows before a write is taken that it
   // has no room for, and most syncs have no metadata to change, which would double their time.
-  void keep_headroom();
+  void keep_headroom(uint64_t group_bytes);
   void drop_headroom();
 
  private:

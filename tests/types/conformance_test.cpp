@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/xxh3.h"
+#include "persistence/replay.h"
 #include "support/test_server.h"
 
 namespace winnow::test {
@@ -62,7 +63,9 @@ std::string resealed(std::string payload, size_t start, size_t end, size_t at, c
 class Conformance : public testing::TestWithParam<Sample> {
  protected:
   Conformance() {
+    Journal::Reader journal(server.state().keyspace.journal());
     for (const Words& command : GetParam().commands) client(command);
+    for (const Journal::Block& block : journal.take()) records += *block;
     answers = client(GetParam().query);
     payload = client.bulk({"DUMP", "k"});
   }
@@ -79,6 +82,7 @@ class Conformance : public testing::TestWithParam<Sample> {
   TestClient client{server};
   std::string answers;
   std::string payload;
+  std::string records;
 };
 
 TEST_P(Conformance, SurvivesDumpCopyAndRename) {
@@ -89,6 +93,34 @@ TEST_P(Conformance, SurvivesDumpCopyAndRename) {
   EXPECT_TRUE(other(GetParam().query) == answers);
   EXPECT_TRUE(other.bulk({"DUMP", "k"}) == payload);
   EXPECT_EQ(other_server.used_memory(), server.used_memory());
+}
+
+TEST_P(Conformance, ItsRecordsGiveTheSameBytesAlsoOverAValueThatHoldsThem) {
+  TestServer other;
+  Replayer replayer(other.state().keyspace, other.state().types);
+  EXPECT_TRUE(replayer.apply(records, Replayer::Base::kExact));
+  EXPECT_EQ(contents_of(other), contents_of(server));
+  ByteReader after_creation(records);
+  read_record(after_creation);
+  EXPECT_TRUE(replayer.apply(after_creation.rest(), Replayer::Base::kWalked));
+  EXPECT_EQ(contents_of(other), contents_of(server));
+  EXPECT_EQ(other.used_memory(), server.used_memory());
+}
+
+TEST_P(Conformance, NoWrongRecordCrashesOrLeaks) {
+  server.settings().max_memory_bytes = 64 * Settings::kMiB;
+  Replayer replayer(server.state().keyspace, server.state().types);
+  for (size_t at = 0; at < records.size() && is_small(); at += at < 200 ? 1 : 13) {
+    for (const char byte : {'\x00', '\x03', '\xff'}) {
+      std::string wrong = records;
+      wrong[at] = byte;
+      std::ignore = replayer.apply(wrong, Replayer::Base::kExact);
+      client(GetParam().query);
+    }
+  }
+  for (const auto& [key, digest] : contents_of(server)) client({"DEL", key});
+  server.state().keyspace.remove_expired(unix_millis(), SIZE_MAX);
+  EXPECT_EQ(server.used_memory(), 0U);
 }
 
 TEST_P(Conformance, ChunksAreBounded) {
