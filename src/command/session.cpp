@@ -277,9 +277,9 @@ std::string_view Session::await_output() {
   return output_.view();
 }
 
-void Session::consume_output(size_t bytes, size_t kept_capacity) {
-  held_.consume(bytes);
-  output_.trim(kept_capacity);
+void Session::consume_output(size_t sent_bytes, size_t kept_bytes) {
+  held_.consume(sent_bytes);
+  output_.trim(kept_bytes);
   client_.activity.output_bytes.store(output_.size(), kRelaxed);
 }
 

@@ -68,7 +68,7 @@ class Session {
   }
   // All of it, for a caller that may block until the log has settled it.
   std::string_view await_output();
-  void consume_output(size_t bytes, size_t kept_capacity);
+  void consume_output(size_t sent_bytes, size_t kept_bytes);
   bool has_output() const { return !output_.empty(); }
   // What the log must release before more output is sendable.
   std::optional<uint64_t> awaited_position() const {

@@ -98,7 +98,7 @@ MetricFamily sync_family(const SyncTimes& times) {
 }
 
 void add_storage_families(const Storage& storage, std::vector<MetricFamily>& families) {
-  const auto add = [&](auto... parts) { add_single(families, parts...); };
+  const auto add = [&](const auto&... parts) { add_single(families, parts...); };
   const Storage::Figures figures = storage.figures();
   const Log* log = storage.log();
   families.push_back(sync_family(storage.sync_times()));
@@ -125,7 +125,7 @@ std::string scrape_metrics(ServerState& server) {
   // A half-loaded filter would show as degraded.
   const bool is_loading = server.is_loading;
   auto families = is_loading ? std::vector<MetricFamily>() : value_families(server.keyspace);
-  const auto add_gauge = [&](auto... parts) { add_single(families, kGauge, parts...); };
+  const auto add_gauge = [&](const auto&... parts) { add_single(families, kGauge, parts...); };
   add_gauge(
       "winnow_build_info", "Always 1. The labels describe the server.", 1,
       Labels{{"version", std::string(winnow_version())}, {"simd", std::string(simd_target())}});

@@ -148,14 +148,14 @@ class Connection final : public EventLoop::Participant,
     const std::string_view output = session_.sendable_output();
     if (output.empty() || is_waiting_to_send_) return !output.empty();
     error_code error;
-    const size_t sent = socket_.write_some(asio::buffer(output), error);
+    const size_t sent_bytes = socket_.write_some(asio::buffer(output), error);
     if (error && error != asio::error::would_block) {
       close();
       return false;
     }
-    session_.consume_output(sent, kKeptBufferBytes);
-    if (sent != 0) stall_.reset();
-    return sent < output.size();
+    session_.consume_output(sent_bytes, kKeptBufferBytes);
+    if (sent_bytes != 0) stall_.reset();
+    return sent_bytes < output.size();
   }
 
   void await_log() {

@@ -53,7 +53,7 @@ std::string encode_frame_header(FrameKind kind, std::string_view payload, uint64
 // Bytes that are not what was written.
 class Damage : public StorageError {
  public:
-  using StorageError::StorageError;
+  explicit Damage(const std::string& message) : StorageError(message) {}
 };
 
 class FrameReader {

@@ -41,13 +41,7 @@ class Pacer {
   template <class Unname>
   void discard(Directory& directory, const std::string& name, Unname unname) {
     constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
-    std::shared_ptr<File> file;
-    try {
-      if (durability_ != Durability::kNone)
-        file = directory.open(name, Directory::Mode::kReadWrite);
-    } catch (
-        const StorageError&) {  // NOLINT(bugprone-empty-catch): missing, or a read-only backup.
-    }
+    const auto file = durability_ != Durability::kNone ? try_to_open(directory, name) : nullptr;
     unname();
     for (uint64_t size = file && file->is_orphan() ? file->size() : 0; size != 0; rest()) {
       size -= std::min(size, kStepBytes);
@@ -57,6 +51,15 @@ class Pacer {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  // It may be missing, or a restored backup that is read-only.
+  static std::shared_ptr<File> try_to_open(Directory& directory, const std::string& name) {
+    try {
+      return directory.open(name, Directory::Mode::kReadWrite);
+    } catch (const StorageError&) {
+      return nullptr;
+    }
+  }
 
   bool do_replies_wait() {
     constexpr std::chrono::milliseconds kQuietTime{100};

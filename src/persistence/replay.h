@@ -30,7 +30,7 @@ class Replayer {
 
  private:
   Status apply_record(Record record, Base base);
-  Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
+  static Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
   Status create(Record& record, Key key, KeyAccess& keys);
   Result<OwnedValue> read_header(ByteReader& body, Deadline& deadline, MemoryBudget& budget) const;
   const ValueType* type_at(std::string_view name) const;

@@ -44,8 +44,9 @@ class RandomWrites {
   std::string key() { return fmt::format("k{}", below(12)); }
   std::string text() {
     const bool is_long = sizes_ != Sizes::kSmall && below(4) == 0;
-    return std::string(is_long ? 2'200'000 + below(200'000) : below(40),
-                       static_cast<char>(random_()));
+    std::string bytes(is_long ? 2'200'000 + below(200'000) : below(40),
+                      static_cast<char>(random_()));
+    return bytes;
   }
   std::string capacity() {
     return std::array{"300", "1000000", "3500000"}.at(below(1 + static_cast<uint64_t>(sizes_)));
@@ -204,6 +205,7 @@ TEST_P(StorageConcurrent, SnapshotsAndTheLogUnderManyWritersGiveTheSameBytes) {
     ASSERT_TRUE(server.load());
     TestClient client(server);
     std::vector<std::future<void>> writers;
+    writers.reserve(3);
     for (uint64_t seed = 0; seed < 3; ++seed) {
       writers.push_back(std::async(std::launch::async, [&, seed] {
         RandomWrites(server, seed, RandomWrites::Sizes::kHuge).run(300);

@@ -1,11 +1,12 @@
 #include "support/simulated_disk.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 namespace winnow::test {
 namespace {
+
+bool survives(std::mt19937_64& random) { return random() % 3 != 0; }
 
 StorageError io_error() { return StorageError("simulated: Input/output error"); }
 StorageError no_space() { return StorageError("simulated: No space left on device", true); }
@@ -188,31 +189,32 @@ SimulatedDisk::Pointer SimulatedDisk::after_kill() const {
   return disk;
 }
 
+void SimulatedDisk::tear(const Write& write, std::string& bytes, std::mt19937_64& random) {
+  if (!write.bytes) return survives(random) ? apply(write, bytes) : void();
+  for (size_t at = 0; at < write.bytes->size();) {
+    std::string part = write.bytes->substr(at, 1 + (random() % write.bytes->size()));
+    const size_t size = part.size();
+    // A write of the bytes that are there already cannot harm them.
+    const bool is_news = write.offset + at + size > bytes.size() ||
+                         bytes.compare(write.offset + at, size, part) != 0;
+    if (is_news && random() % 8 == 0) part[random() % size] ^= 0x55;
+    if (survives(random)) apply({write.offset + at, std::move(part)}, bytes);
+    at += size;
+  }
+}
+
 SimulatedDisk::Pointer SimulatedDisk::after_power_cut(uint64_t seed) const {
   const std::scoped_lock lock(mutex_);
   std::mt19937_64 random(seed);
-  const auto survives = [&] { return seed != 0 && random() % 3 != 0; };
   Names names = state_.synced_names;
   for (const Renaming& renaming : state_.unsynced_names) {
-    if (survives()) apply(renaming, names);
+    if (seed != 0 && survives(random)) apply(renaming, names);
   }
   Files files;
   for (const auto& [name, number] : names) {
     std::string& bytes = files[name] = state_.inodes[number].synced;
     for (const Write& write : state_.inodes[number].unsynced) {
-      if (!write.bytes && survives()) apply(write, bytes);
-      for (size_t at = 0; write.bytes && at < write.bytes->size();) {
-        std::string part = write.bytes->substr(at, 1 + (random() % write.bytes->size()));
-        const size_t size = part.size();
-        // A write of the bytes that are there already cannot harm them.
-        const bool is_news = write.offset + at + size > bytes.size() ||
-                             bytes.compare(write.offset + at, size, part) != 0;
-        if (survives()) {
-          if (is_news && random() % 8 == 0) part[random() % size] ^= 0x55;
-          apply({write.offset + at, std::move(part)}, bytes);
-        }
-        at += size;
-      }
+      if (seed != 0) tear(write, bytes, random);
     }
   }
   Pointer disk = holding(files);

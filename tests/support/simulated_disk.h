@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -74,6 +75,7 @@ class SimulatedDisk : public std::enable_shared_from_this<SimulatedDisk> {
 
   static void apply(const Write& write, std::string& bytes);
   static void apply(const Renaming& renaming, Names& names);
+  static void tear(const Write& write, std::string& bytes, std::mt19937_64& random);
   Fault step();
   void change_names(const Renaming& renaming);
 

@@ -318,6 +318,7 @@ bool BloomFilter::newest_holds(Hash128 hash) const {
   return is_empty(batch.open);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it writes through the layer's pointer.
 void BloomFilter::set_bits(size_t layer_index, std::span<const Hash128> hashes) {
   const BloomLayer target = layer(layer_index);
   BloomBatch batch;
