@@ -65,14 +65,14 @@ def test_loaded_and_restored_filters_keep_their_items(server, client, restart, s
 
 def test_expiry_times_are_absolute(server, client, restart):
     client("SET", "saved", 1, "EX", 1000)
-    client("SET", "kept", 1, "PX", 500)
+    client("SET", "kept", 1, "PX", 2000)
     client("SAVE")
     client("BF.RESERVE", "logged", 0.01, 100, "EX", 1000)
-    client("SET", "gone", 1, "PX", 500)
+    client("SET", "gone", 1, "PX", 2000)
     assert client("PERSIST", "kept") == 1
     deadlines = [client("PEXPIRETIME", key) for key in ["saved", "logged"]]
     server.kill()
-    time.sleep(0.5)
+    time.sleep(2)
     client = restart(server).client()
     assert [client("PEXPIRETIME", key) for key in ["saved", "logged", "kept", "gone"]] == [
         *deadlines, -1, -2]
