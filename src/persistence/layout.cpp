@@ -55,12 +55,16 @@ std::vector<std::string> Listing::names() const {
   return all;
 }
 
+void publish_unfinished(Directory& directory, File& file, const std::string& name) {
+  file.sync();
+  directory.rename(unfinished_name(name), name);
+  directory.sync();
+}
+
 void publish_file(Directory& directory, const std::string& name, std::string_view content) {
   const auto file = directory.open(unfinished_name(name), Directory::Mode::kCreate);
   file->write(0, {content});
-  file->sync();
-  directory.rename(unfinished_name(name), name);
-  directory.sync();
+  publish_unfinished(directory, *file, name);
 }
 
 Manifest Manifest::read(Directory& directory) {

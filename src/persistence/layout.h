@@ -32,7 +32,8 @@ struct Listing {
   std::vector<std::string> names() const;
 };
 
-// The file appears whole or not at all, and is durable on return.
+// With either, the file appears whole or not at all, and is durable on return.
+void publish_unfinished(Directory& directory, File& file, const std::string& name);
 void publish_file(Directory& directory, const std::string& name, std::string_view content);
 
 // The least that the log must hold. It shows a lost or shortened segment, which no frame can.

@@ -169,14 +169,13 @@ void Log::skip_to(uint64_t saved_position) {
 void Log::leave_segment(uint64_t position) {
   released_.store(position, std::memory_order_release);
   segment_.reset();
-  has_manifest_ = false;
   next_segment_ = {next_segment_.history, position, 0, position};
 }
 
 // No frame is written to a segment before the manifest names it.
 void Log::open_segment() {
   if (!segment_) segment_.emplace(directory_, next_segment_);
-  if (has_manifest_) return;
+  if (open_segment_ == segment_->start()) return;
   write_manifest(false);
   const std::scoped_lock lock(mutex_);
   open_segment_ = segment_->start();
@@ -199,7 +198,6 @@ void Log::write_manifest(bool is_sealed) {
            .synced_position = segment_->end_position(),
            .unsynced_boot = syncs_first_ || is_sealed ? "" : directory_.boot_id()}
       .write(directory_);
-  has_manifest_ = true;
 }
 
 void Log::timed_sync(File& file) {

@@ -95,7 +95,6 @@ class Log {
   // Only the log's thread uses these, and close() after it.
   LogEnd next_segment_;
   std::optional<Segment> segment_;
-  bool has_manifest_ = false;
   std::deque<Journal::Block> taken_;
   // Gives the offset that it covered.
   std::future<uint64_t> running_sync_;
@@ -117,7 +116,8 @@ class Log {
   // While gather() waits: how many waiters would end it.
   size_t expected_waiters_ = 0;
   std::condition_variable settled_;
-  uint64_t open_segment_ = 0;
+  // The start of the segment that the manifest names. Only the log's thread writes it.
+  std::optional<uint64_t> open_segment_;
   uint64_t written_bytes_before_segment_ = 0;
   std::string complaint_;
   std::thread thread_;

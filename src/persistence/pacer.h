@@ -20,10 +20,12 @@ namespace winnow {
 class Pacer {
  public:
   Pacer(const Journal& journal, Durability durability)
-      : journal_(journal), durability_(durability) {}
+      : journal_(journal),
+        has_log_(durability != Durability::kNone),
+        syncs_first_(durability == Durability::kAlways) {}
 
   uint64_t slice_bytes() {
-    if (durability_ == Durability::kNone) return UINT64_MAX;
+    if (!has_log_) return UINT64_MAX;
     return do_replies_wait() ? 512 * Settings::kKiB : 2 * Settings::kMiB;
   }
 
@@ -41,7 +43,7 @@ class Pacer {
   template <class Unname>
   void discard(Directory& directory, const std::string& name, Unname unname) {
     constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
-    const auto file = durability_ != Durability::kNone ? try_to_open(directory, name) : nullptr;
+    const auto file = has_log_ ? try_to_open(directory, name) : nullptr;
     unname();
     for (uint64_t size = file && file->is_orphan() ? file->size() : 0; size != 0; rest()) {
       size -= std::min(size, kStepBytes);
@@ -67,11 +69,12 @@ class Pacer {
       seen_position_ = position;
       busy_until_ = Clock::now() + kQuietTime;
     }
-    return durability_ == Durability::kAlways && Clock::now() < busy_until_;
+    return syncs_first_ && Clock::now() < busy_until_;
   }
 
   const Journal& journal_;
-  Durability durability_;
+  bool has_log_;
+  bool syncs_first_;
   uint64_t seen_position_ = journal_.position();
   Clock::time_point busy_until_;
   Clock::time_point rested_at_ = Clock::now();

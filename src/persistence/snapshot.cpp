@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <thread>
 
 #include "persistence/key_walk.h"
 
@@ -55,12 +56,9 @@ class SnapshotFile {
   void publish(uint64_t history, const SnapshotSummary& summary) {
     write(FrameKind::kSummary, summary.encode());
     file_->write(0, {encode_file_header(FileKind::kSnapshot, {history})});
-    file_->sync();
-    pacer_.discard(directory_, kSnapshotName, [&] {
-      directory_.rename(name_, kSnapshotName);
-      is_published_ = true;
-      directory_.sync();
-    });
+    pacer_.discard(directory_, kSnapshotName,
+                   [&] { publish_unfinished(directory_, *file_, kSnapshotName); });
+    is_published_ = true;
   }
 
  private:
@@ -88,6 +86,8 @@ void write_contents(KeyWalk& walk, SnapshotFile& file, const std::atomic<bool>& 
       allowed_bytes -= file.write_changes(walk.changes().take(static_cast<size_t>(allowed_bytes)));
     }
     contents.clear();
+    // On a core that it shares with an event loop, the scheduler would leave it 8 ms at a time.
+    std::this_thread::yield();
   }
 }
 
