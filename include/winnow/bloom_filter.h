@@ -21,8 +21,6 @@
 
 namespace winnow {
 
-enum class AddOutcome : uint8_t { kPresent = 0, kAdded = 1, kNoRoom = 2 };
-
 struct BloomLayer {
   BloomLayerShape shape;
   uint64_t* words = nullptr;
@@ -32,12 +30,10 @@ struct BloomBatch;
 
 class BloomFilter {
  public:
-  using Items = std::span<const std::string_view>;
-
   static constexpr size_t kMaxLayers = 1024;
 
   // Allocation failure throws std::bad_alloc, here and in growth, and changes nothing.
-  static Result<BloomFilter> create(const BloomParams& params);
+  static Result<BloomFilter> create(const FilterParams& params);
 
   BloomFilter(BloomFilter&& other) noexcept;
   BloomFilter& operator=(BloomFilter&& other) noexcept;
@@ -55,7 +51,13 @@ class BloomFilter {
   // Starts loading what an add or query of `item` will read.
   void prefetch(std::string_view item) const;
 
-  const BloomParams& params() const;
+  // The union of one or more filters, with the parameters of the first. An error says why they
+  // cannot be joined within its rate. `charge` is asked before each allocation.
+  using Charge = std::function<Status(size_t bytes)>;
+  static Result<BloomFilter> merge(std::span<const BloomFilter* const> filters,
+                                   const Charge& charge = {});
+
+  const FilterParams& params() const;
   // Adds that were told "added".
   uint64_t items() const { return items_.load(); }
   // Items that fit before the filter must grow.
@@ -67,17 +69,17 @@ class BloomFilter {
   BloomLayer layer(size_t index) const;
   BloomLayer newest_layer() const { return layer(layer_count() - 1); }
 
-  // A layer of this size or more gets its pages from the kernel as adds first touch them, which
-  // makes those adds slow. warm_up() takes that time for the newest layer at once.
-  static constexpr uint64_t kColdLayerBytes = uint64_t{8} << 20U;
+  // Of the newest layer; see kColdLayerBytes.
   bool is_warm() const;
   void warm_up() const;
 
   // Growth under the caller's control, for a memory limit or to load stored layers.
 
   // Both arguments must be valid.
-  BloomFilter(const BloomParams& params, const BloomLayerShape& first);
-  static size_t bytes_to_create(const BloomParams& params, const BloomLayerShape& first);
+  BloomFilter(const FilterParams& params, const BloomLayerShape& first);
+  static size_t bytes_to_create(const FilterParams& params, const BloomLayerShape& first);
+  // The same for a filter that may never be made.
+  static size_t bytes_to_plan(const FilterParams& params, const BloomLayerShape& first);
   // When a new item needs another layer, `make_room` either calls grow() or says why not. An error
   // is the reason for the outcomes that are kNoRoom.
   using MakeRoom = std::function<Status(const BloomLayerShape&)>;
@@ -115,6 +117,7 @@ class BloomFilter {
   void prepare_add(Items items, BloomBatch& batch) const;
   size_t add_without_growing(Items items, std::span<AddOutcome> outcomes, BloomBatch& batch);
   Result<BloomLayerShape> next_layer() const;
+  uint64_t*& newest_words();
 
   // Three words, because users keep tiny filters by the hundred thousand.
   Layout* layout_ = nullptr;

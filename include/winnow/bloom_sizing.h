@@ -4,31 +4,9 @@
 
 #include <cstdint>
 
-#include "winnow/hash.h"
-#include "winnow/result.h"
+#include "winnow/filter.h"
 
 namespace winnow {
-
-struct BloomParams {
-  // Well above the chance that two 128-bit hashes collide, at any size that fits a machine.
-  static constexpr double kMinError = 1e-20;
-  static constexpr double kMaxError = 0.25;
-  static constexpr uint64_t kMaxCapacity = uint64_t{1} << 46;
-  static constexpr uint32_t kMaxExpansion = 32768;
-  static constexpr uint32_t kMaxShards = 256;
-
-  // Items that the first layer takes.
-  uint64_t capacity = 100;
-  // Bound on the false positive rate of the whole filter, however far it grows.
-  double error = 0.01;
-  // Each layer takes this many times the items of the one before. 0: the filter never grows.
-  uint32_t expansion = 2;
-  // 0: each layer's size decides.
-  uint32_t shards = 0;
-  uint64_t seed = kDefaultSeed;
-
-  bool operator==(const BloomParams&) const = default;
-};
 
 // One array of 512-bit blocks. Each shard owns an equal, contiguous part of it.
 struct BloomLayerShape {
@@ -48,13 +26,19 @@ struct BloomLayerShape {
   bool operator==(const BloomLayerShape&) const = default;
 };
 
-Status validate(const BloomParams& params);
 Status validate(const BloomLayerShape& shape);
 
 // The shape of layer `index`, counted from 0, for valid `params`.
-BloomLayerShape plan_bloom_layer(const BloomParams& params, uint64_t index, uint64_t capacity);
+BloomLayerShape plan_bloom_layer(const FilterParams& params, uint64_t index, uint64_t capacity);
 
 // The expected false positive rate of a layer that has taken `items`.
 double bloom_layer_error(const BloomLayerShape& shape, uint64_t items);
+
+// What the layers from `index` on may add to the filter's error rate.
+double bloom_error_of_growth(const FilterParams& params, uint64_t index);
+
+// The bits that so many distinct items are expected to set, and the inverse.
+double bloom_bits_set(const BloomLayerShape& shape, double items);
+double bloom_items_seen(const BloomLayerShape& shape, uint64_t bits_set);
 
 }  // namespace winnow

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -10,6 +11,16 @@
 namespace winnow {
 
 static_assert(std::endian::native == std::endian::little, "stored bytes are copied as they lie");
+
+inline constexpr size_t kMaxVarintBytes = 10;
+
+// LEB128: seven bits a byte, low bits first; the top bit says that more follow. Gives the end.
+template <class Output>
+Output write_varint(uint64_t value, Output out) {
+  for (; value >= 0x80; value >>= 7U) *out++ = static_cast<char>(value | 0x80U);
+  *out++ = static_cast<char>(value);
+  return out;
+}
 
 class ByteWriter {
  public:
@@ -25,11 +36,7 @@ class ByteWriter {
     }
   }
 
-  // LEB128: seven bits a byte, low bits first; the top bit says that more follow.
-  void put_varint(uint64_t value) {
-    for (; value >= 0x80; value >>= 7U) out_.push_back(static_cast<char>(value | 0x80U));
-    out_.push_back(static_cast<char>(value));
-  }
+  void put_varint(uint64_t value) { write_varint(value, std::back_inserter(out_)); }
   void put_bytes(std::string_view bytes) { out_.append(bytes); }
 
  private:

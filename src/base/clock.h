@@ -21,4 +21,10 @@ inline int64_t steady_nanos() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// The wall clock as it stood at the first call, carried on by one that never steps.
+inline UnixMillis unstepped_millis() {
+  static const int64_t kOffset = unix_nanos() - steady_nanos();
+  return (steady_nanos() + kOffset) / kNanosPerMilli;
+}
+
 }  // namespace winnow

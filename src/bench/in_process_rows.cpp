@@ -11,11 +11,11 @@
 #include "bench/rows.h"
 #include "keyspace/key_access.h"
 #include "types/bloom/bloom_value.h"
+#include "winnow/counting_filter.h"
+#include "winnow/cuckoo_filter.h"
 
 namespace winnow::bench {
 namespace {
-
-using Items = BloomFilter::Items;
 
 constexpr uint64_t kCapacity = 100'000'000;
 constexpr uint64_t kItemsPerRound = 4'000'000;
@@ -74,9 +74,10 @@ double nanos_per_item(Items items, size_t threads, size_t batch, Work work) {
   return static_cast<double>(steady_nanos() - start) / static_cast<double>(items.size());
 }
 
+template <class Filter>
 Row run_library(const std::string& name, bool adds, size_t batch, const Plan& plan) {
   const uint64_t count = plan.scaled(kItemsPerRound);
-  BloomFilter filter = std::move(*BloomFilter::create({.capacity = plan.scaled(kCapacity)}));
+  Filter filter = std::move(*Filter::create({.capacity = plan.scaled(kCapacity)}));
   std::array<AddOutcome, kBatch> outcomes;
   std::array<bool, kBatch> found;
   const auto add = [&](Items items) { filter.add(items, std::span(outcomes).first(items.size())); };
@@ -91,6 +92,12 @@ Row run_library(const std::string& name, bool adds, size_t batch, const Plan& pl
   }
   return {name, {{"ns_per_item", median(nanos)}}};
 }
+
+constexpr auto kLibraryRows =
+    std::to_array<std::pair<std::string_view, decltype(&run_library<BloomFilter>)>>(
+        {{"bloom", run_library<BloomFilter>},
+         {"cuckoo", run_library<CuckooFilter>},
+         {"counting", run_library<CountingFilter>}});
 
 // One filter in a keyspace, reached as a command reaches it: the key's lock, then the value.
 class HotFilter {
@@ -152,8 +159,10 @@ void run_in_process_rows(const Plan& plan, Report& report) {
   for (const bool adds : {true, false}) {
     const std::string action = adds ? "add" : "query";
     for (const size_t batch : {size_t{1}, kBatch}) {
-      const std::string name = fmt::format("library-{}-x{}", action, batch);
-      if (plan.wants(name)) report.add(run_library(name, adds, batch, plan));
+      for (const auto& [type, run] : kLibraryRows) {
+        const std::string name = fmt::format("library-{}-{}-x{}", type, action, batch);
+        if (plan.wants(name)) report.add(run(name, adds, batch, plan));
+      }
     }
     const std::string name = "threads-" + action;
     if (!plan.wants(name)) continue;

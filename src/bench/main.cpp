@@ -18,6 +18,7 @@ struct Options {
   std::vector<std::string> rows{"*"};
   uint64_t rounds = 7;
   double scale = 1;
+  std::string words_file;
   bool as_json = false;
   bool lists = false;
   Workload custom{.name = "custom", .command = {}, .dataset = {}, .items_per_round = 2'000'000};
@@ -26,10 +27,10 @@ struct Options {
 void add_custom_options(CLI::App& app, Workload& custom) {
   const CLI::Range positive(uint64_t{1}, uint64_t{1} << 40U, "");
   auto& group = *app.add_option_group("A load of your own, in place of the rows");
-  CLI::Option* command =
-      group.add_option("--command", custom.command)
-          ->transform(CLI::IsMember({"BF.ADD", "BF.MADD", "BF.EXISTS", "BF.MEXISTS", "SET", "GET"},
-                                    CLI::ignore_case));
+  std::vector<std::string> commands;
+  for (const Operation& operation : operations()) commands.emplace_back(operation.command);
+  CLI::Option* command = group.add_option("--command", custom.command)
+                             ->transform(CLI::IsMember(commands, CLI::ignore_case));
   const auto add = [&](const char* name, auto& value, const char* help) {
     return group.add_option(name, value, help)->needs(command)->capture_default_str();
   };
@@ -44,6 +45,16 @@ void add_custom_options(CLI::App& app, Workload& custom) {
   add("--capacity", custom.dataset.capacity, "Of each filter; 0 leaves it to the first add");
   add("--error", custom.dataset.error, "Of each filter, with --capacity");
   add("--preload", custom.dataset.preloaded, "Items in all filters before the clock starts");
+  group
+      .add_flag_callback(
+          "--window", [&] { custom.dataset.kind = Kind::kWindow; },
+          "Give the Bloom filters a WINDOW; needs --capacity")
+      ->needs(command);
+  group
+      .add_flag_callback(
+          "--consecutive", [&] { custom.dataset.form = ItemForm::kConsecutiveIntegers; },
+          "Use consecutive integers as items")
+      ->needs(command);
   const std::map<std::string, Distribution> distributions{{"uniform", Distribution::kUniform},
                                                           {"skewed", Distribution::kSkewed},
                                                           {"hot", Distribution::kHot}};
@@ -51,6 +62,20 @@ void add_custom_options(CLI::App& app, Workload& custom) {
       ->transform(CLI::CheckedTransformer(distributions, CLI::ignore_case).description(""))
       ->type_name("NAME")
       ->default_str("uniform");
+}
+
+void complete(Workload& custom) {
+  const Operation& operation = operation_named(custom.command);
+  Dataset& dataset = custom.dataset;
+  if (custom.batch > 1 && !operation.takes_batch)
+    throw std::runtime_error("--batch needs a command that takes several items");
+  if (dataset.kind != Kind::kWindow) {
+    dataset.kind = operation.kind;
+  } else if (operation.kind != Kind::kBloom || dataset.capacity == 0) {
+    throw std::runtime_error("--window needs a BF command and --capacity");
+  }
+  if (dataset.kind == Kind::kRange && dataset.form == ItemForm::kNames)
+    dataset.form = ItemForm::kScatteredIntegers;
 }
 
 void run_rows(Options options) {
@@ -70,13 +95,11 @@ void run_rows(Options options) {
   if (Workload& custom = options.custom; custom.command.empty()) {
     run_speed_rows(plan, standard_workloads(), report);
     run_accuracy_rows(plan, report);
+    run_error_table_rows(plan, options.words_file, report);
     run_storage_rows(plan, report);
     run_in_process_rows(plan, report);
   } else {
-    if (custom.batch > 1 && !custom.command.starts_with("BF.M")) {
-      throw std::runtime_error("--batch needs BF.MADD or BF.MEXISTS");
-    }
-    custom.dataset.is_filters = custom.command.starts_with("BF.");
+    complete(custom);
     run_speed_rows(plan, {custom}, report);
   }
   if (options.lists) return;
@@ -105,6 +128,9 @@ int run(int argc, const char* const* argv) {
   app.add_option("--scale", options.scale, "Multiplies every count of items and keys")
       ->check(CLI::Range(1e-6, 10.0))
       ->capture_default_str();
+  app.add_option("--words", options.words_file,
+                 "A word list, one a line, for the errors-*-words rows")
+      ->check(CLI::ExistingFile);
   app.add_flag("--json", options.as_json, "Print JSON");
   add_custom_options(app, options.custom);
   try {

@@ -52,6 +52,8 @@ std::vector<Workload> standard_workloads();
 void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report);
 // Memory, and the error rate on items that were never added.
 void run_accuracy_rows(const Plan& plan, Report& report);
+// Every type's error rate and size, in process, at three loads and on three kinds of items.
+void run_error_table_rows(const Plan& plan, const std::string& words_file, Report& report);
 // The size of the log, and a snapshot under load.
 void run_storage_rows(const Plan& plan, Report& report);
 // The library, and two threads on one filter. They need no server.

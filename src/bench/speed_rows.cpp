@@ -33,15 +33,23 @@ struct Samples {
   }
 };
 
+void create_on(const std::vector<Target>& targets, size_t index, const Dataset& dataset) {
+  create_dataset(targets[index], index == 0 ? dataset : dataset.for_peer());
+}
+
 Row measure(const Workload& workload, const std::vector<Target>& targets, uint64_t rounds) {
   std::vector<Samples> samples(targets.size());
   for (uint64_t round = 0; round < rounds; ++round) {
     const Script script = build_round(workload, round);
+    const bool is_same_for_peers =
+        targets.size() == 1 || workload.dataset == workload.dataset.for_peer();
+    const Script peer_script =
+        is_same_for_peers ? Script{} : build_round(workload.for_peer(), round);
     for (size_t turn = 0; turn < targets.size(); ++turn) {
       // Who goes first changes, so that drift favours nobody.
       const size_t i = (turn + round) % targets.size();
-      if (workload.starts_empty_each_round) create_dataset(targets[i], workload.dataset);
-      samples[i].take(targets[i], script, workload);
+      if (workload.starts_empty_each_round) create_on(targets, i, workload.dataset);
+      samples[i].take(targets[i], i == 0 || is_same_for_peers ? script : peer_script, workload);
     }
   }
   Row row{workload.name, samples.front().figures()};
@@ -68,7 +76,7 @@ class LoadedDataset {
  public:
   LoadedDataset(const Dataset& dataset, std::vector<Target> targets)
       : dataset_(dataset), targets_(std::move(targets)) {
-    for (const Target& target : targets_) create_dataset(target, dataset_);
+    for (size_t i = 0; i < targets_.size(); ++i) create_on(targets_, i, dataset_);
   }
   void remove() const {
     for (const Target& target : targets_) remove_dataset(target, dataset_);
@@ -93,7 +101,19 @@ std::vector<Workload> standard_workloads() {
   constexpr Dataset kSmall{.capacity = 100'000, .preloaded = 100'000};
   constexpr Dataset kGrown{.preloaded = 5 * kMillion};
   constexpr Dataset kTiny{.keys = 100'000, .preloaded = 5 * kMillion};
-  constexpr Dataset kStrings{.is_filters = false, .keys = 2 * kMillion};
+  constexpr Dataset kStrings{.kind = Kind::kStrings, .keys = 2 * kMillion};
+  // Seven rounds of these bring a filter from 6M items to 20M.
+  constexpr uint64_t kAdded = 2 * kMillion;
+  const auto filter = [](Kind kind, uint64_t capacity, uint64_t preloaded,
+                         ItemForm form = ItemForm::kNames) {
+    return Dataset{.kind = kind,
+                   .capacity = capacity * kMillion,
+                   .preloaded = preloaded * kMillion,
+                   .form = form};
+  };
+  const Dataset cuckoo = filter(Kind::kCuckoo, 50, 20);
+  const Dataset counting = filter(Kind::kCounting, 20, 20);
+  const Dataset scattered = filter(Kind::kRange, 20, 20, ItemForm::kScatteredIntegers);
   return {
       {"bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 10},
       {"bf-mexists", "BF.MEXISTS", kLarge, 100, kBatched, 6 * kMillion, 10},
@@ -114,6 +134,23 @@ std::vector<Workload> standard_workloads() {
       {"bf-exists-many-filters", "BF.EXISTS", kTiny, 1, kPipelined, kMillion},
       {"bf-exists-skewed-filters", "BF.EXISTS", kTiny, 1, kPipelined, kMillion, 0,
        Distribution::kSkewed},
+      {"cf-insert", "CF.INSERT", filter(Kind::kCuckoo, 50, 6), 100, kBatched, kAdded, 4},
+      {"cf-mexists", "CF.MEXISTS", cuckoo, 100, kBatched, 4 * kMillion, 4},
+      {"cf-exists-p64", "CF.EXISTS", cuckoo, 1, kPipelined, kMillion},
+      {"cf-add-p64", "CF.ADD", cuckoo, 1, kPipelined, kMillion},
+      {"cf-del-p64", "CF.DEL", cuckoo, 1, kPipelined, kMillion},
+      {"cbf-madd", "CBF.MADD", filter(Kind::kCounting, 20, 6), 100, kBatched, kAdded, 2},
+      {"cbf-mexists", "CBF.MEXISTS", counting, 100, kBatched, 4 * kMillion, 2},
+      {"cbf-del-p64", "CBF.DEL", counting, 1, kPipelined, kMillion},
+      {"window-madd", "BF.MADD", filter(Kind::kWindow, 20, 6), 100, kBatched, kAdded, 2},
+      {"window-mexists", "BF.MEXISTS", filter(Kind::kWindow, 20, 20), 100, kBatched, 4 * kMillion,
+       2},
+      {"rf-add", "RF.ADD", filter(Kind::kRange, 20, 6, ItemForm::kScatteredIntegers), 100, kBatched,
+       kAdded, 2},
+      {"rf-add-consecutive", "RF.ADD", filter(Kind::kRange, 20, 6, ItemForm::kConsecutiveIntegers),
+       100, kBatched, kAdded, 2},
+      {"rf-mexists", "RF.MEXISTS", scattered, 100, kBatched, 4 * kMillion, 2},
+      {"rf-range-p64", "RF.RANGE", scattered, 1, kPipelined, kMillion},
       {"set-p64", "SET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-p64", "GET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-hot-key", "GET", kStrings, 1, kPipelined, 2 * kMillion, 0, Distribution::kHot},
@@ -121,6 +158,7 @@ std::vector<Workload> standard_workloads() {
       {"fsync-bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 5},
       {"fsync-bf-add-p64", "BF.ADD", kEmpty, 1, kPipelined, kMillion, 3},
       {"fsync-bf-add-round-trip", "BF.ADD", kEmpty, 1, kRoundTrips, 100'000, 1},
+      {"fsync-cf-insert", "CF.INSERT", filter(Kind::kCuckoo, 50, 6), 100, kBatched, kAdded},
       {"fsync-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
   };
 }
@@ -134,9 +172,9 @@ void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Re
          {&dataset.keys, &dataset.capacity, &dataset.preloaded, &workload.items_per_round}) {
       *count = plan.scaled(*count);
     }
-    const auto targets = workload.is_durable()
-                             ? plan.durable_targets(workload.name, workload.command)
-                             : plan.targets_with(workload.command);
+    const std::string peer_command = workload.for_peer().command;
+    const auto targets = workload.is_durable() ? plan.durable_targets(workload.name, peer_command)
+                                               : plan.targets_with(peer_command);
     if (targets.empty()) continue;
     // An add must bring new items, so it needs a dataset that no other add has used.
     if (!loaded || loaded->dataset() != dataset || workload.is_durable()) {

@@ -26,7 +26,7 @@ Figures log_size(const Target& target, const Dataset& dataset, uint64_t items) {
   double bytes = 0;
   for (uint64_t round = 0; round < kRounds; ++round) {
     const double before = target.info_field("aof_current_size");
-    sweep_items(target, dataset, "BF.MADD", round * items, items);
+    sweep_items(target, dataset, Operation::Action::kAdd, round * items, items);
     bytes = std::max(bytes, target.info_field("aof_current_size") - before);
   }
   remove_dataset(target, dataset);

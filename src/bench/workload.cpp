@@ -1,12 +1,43 @@
 #include "bench/workload.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
 namespace winnow::bench {
 namespace {
 
+using Action = Operation::Action;
+
+constexpr auto kOperations = std::to_array<Operation>({
+    {"SET", Kind::kStrings, Action::kSet, false},
+    {"GET", Kind::kStrings, Action::kGet, false},
+    {"BF.ADD", Kind::kBloom, Action::kAdd, false},
+    {"BF.MADD", Kind::kBloom, Action::kAdd, true},
+    {"BF.EXISTS", Kind::kBloom, Action::kQuery, false},
+    {"BF.MEXISTS", Kind::kBloom, Action::kQuery, true},
+    {"CF.ADD", Kind::kCuckoo, Action::kAdd, false},
+    {"CF.ADDNX", Kind::kCuckoo, Action::kAdd, false},
+    {"CF.INSERT", Kind::kCuckoo, Action::kAdd, true},
+    {"CF.INSERTNX", Kind::kCuckoo, Action::kAdd, true},
+    {"CF.EXISTS", Kind::kCuckoo, Action::kQuery, false},
+    {"CF.MEXISTS", Kind::kCuckoo, Action::kQuery, true},
+    {"CF.COUNT", Kind::kCuckoo, Action::kQuery, false},
+    {"CF.DEL", Kind::kCuckoo, Action::kDelete, false},
+    {"CBF.ADD", Kind::kCounting, Action::kAdd, false},
+    {"CBF.MADD", Kind::kCounting, Action::kAdd, true},
+    {"CBF.EXISTS", Kind::kCounting, Action::kQuery, false},
+    {"CBF.MEXISTS", Kind::kCounting, Action::kQuery, true},
+    {"CBF.COUNT", Kind::kCounting, Action::kQuery, false},
+    {"CBF.DEL", Kind::kCounting, Action::kDelete, false},
+    {"RF.ADD", Kind::kRange, Action::kAdd, true},
+    {"RF.EXISTS", Kind::kRange, Action::kQuery, false},
+    {"RF.MEXISTS", Kind::kRange, Action::kQuery, true},
+    {"RF.RANGE", Kind::kRange, Action::kQueryRange, false},
+});
+
+constexpr uint64_t kMaxRange = 1024;
 constexpr uint64_t kSetupBatch = 100;
 // Bounds the memory of requests that are not timed.
 constexpr uint64_t kSetupSlice = 1'000'000;
@@ -42,7 +73,76 @@ void for_each_key(const Target& target, const Dataset& dataset, Write write) {
   }
 }
 
+const Operation& operation_for(Kind kind, Action action, bool takes_batch) {
+  return *std::ranges::find_if(kOperations, [&](const Operation& operation) {
+    return operation.kind == (kind == Kind::kWindow ? Kind::kBloom : kind) &&
+           operation.action == action && operation.takes_batch == takes_batch;
+  });
+}
+
+void begin_command(Script& script, std::string_view command, std::string_view key, size_t items) {
+  const bool names_items = command.starts_with("CF.INSERT");
+  script.begin((names_items ? 3 : 2) + items);
+  script.word(command);
+  script.word(key);
+  if (names_items) script.word("ITEMS");
+}
+
+// Both forms have 13 digits, as many bytes as the shortest name.
+uint64_t integer_item(const Dataset& dataset, uint64_t number) {
+  constexpr uint64_t kLeast = 1'000'000'000'000;
+  const bool is_scattered = dataset.form == ItemForm::kScatteredIntegers;
+  return kLeast + (is_scattered ? (number * 0x9e3779b97f4a7c15) % (uint64_t{1} << 43U) : number);
+}
+
+std::string item_of(const Dataset& dataset, uint64_t number) {
+  return dataset.form == ItemForm::kNames ? item_name(number, dataset.item_bytes)
+                                          : fmt::to_string(integer_item(dataset, number));
+}
+
+void reserve(Script& script, const Dataset& dataset, const std::string& key) {
+  const std::string error = fmt::to_string(dataset.error);
+  const std::string capacity = fmt::to_string(dataset.capacity);
+  switch (dataset.kind) {
+    case Kind::kCuckoo:
+      // RedisBloom's has no error rate, and cannot grow far by equal layers.
+      return script.command({"CF.RESERVE", key, capacity, "EXPANSION", "2"});
+    case Kind::kWindow:
+      return script.command({"BF.RESERVE", key, error, capacity, "WINDOW", "3600"});
+    case Kind::kCounting:
+      return script.command({"CBF.RESERVE", key, error, capacity});
+    case Kind::kRange:
+      return script.command(
+          {"RF.RESERVE", key, error, capacity, "MAXRANGE", fmt::to_string(kMaxRange)});
+    default:
+      return script.command({"BF.RESERVE", key, error, capacity});
+  }
+}
+
 }  // namespace
+
+std::span<const Operation> operations() { return kOperations; }
+
+const Operation& operation_named(std::string_view command) {
+  return *std::ranges::find(kOperations, command, &Operation::command);
+}
+
+Dataset Dataset::for_peer() const {
+  Dataset dataset = *this;
+  if (kind > Kind::kCuckoo) dataset.kind = Kind::kBloom;
+  return dataset;
+}
+
+Workload Workload::for_peer() const {
+  Workload workload = *this;
+  workload.dataset = dataset.for_peer();
+  if (workload.dataset == dataset) return workload;
+  const Action action = operation_named(command).action;
+  const bool writes = action == Action::kAdd || action == Action::kDelete;
+  workload.command =
+      operation_for(Kind::kBloom, writes ? Action::kAdd : Action::kQuery, batch > 1).command;
+  return workload;
+}
 
 std::string item_name(uint64_t number, size_t bytes) {
   const fmt::format_int digits(10'000'000 + number);
@@ -52,11 +152,12 @@ std::string item_name(uint64_t number, size_t bytes) {
 }
 
 std::string key_name(const Dataset& dataset, uint64_t number) {
-  return fmt::format("{}{}:{}", kKeyPrefix, dataset.is_filters ? "f" : "s", number);
+  return fmt::format("{}{}:{}", kKeyPrefix, dataset.kind == Kind::kStrings ? "s" : "f", number);
 }
 
-uint64_t sweep_items(const Target& target, const Dataset& dataset, std::string_view command,
-                     uint64_t first, uint64_t count) {
+uint64_t sweep_items(const Target& target, const Dataset& dataset, Action action, uint64_t first,
+                     uint64_t count) {
+  const std::string_view command = operation_for(dataset.kind, action, true).command;
   uint64_t ones = 0;
   for (uint64_t start = first; start < first + count; start += kSetupSlice) {
     const uint64_t end = std::min(first + count, start + kSetupSlice);
@@ -66,11 +167,9 @@ uint64_t sweep_items(const Target& target, const Dataset& dataset, std::string_v
       for (uint64_t item = lead; item < end;) {
         const uint64_t batch =
             std::min(kSetupBatch, (end - item + dataset.keys - 1) / dataset.keys);
-        script.begin(2 + batch);
-        script.word(command);
-        script.word(key);
+        begin_command(script, command, key, batch);
         for (uint64_t i = 0; i < batch; ++i, item += dataset.keys) {
-          script.word(item_name(item, dataset.item_bytes));
+          script.word(item_of(dataset, item));
         }
       }
     }
@@ -81,19 +180,17 @@ uint64_t sweep_items(const Target& target, const Dataset& dataset, std::string_v
 
 void create_dataset(const Target& target, const Dataset& dataset) {
   remove_dataset(target, dataset);
-  if (!dataset.is_filters) {
+  if (dataset.kind == Kind::kStrings) {
     const std::string value = item_name(0, dataset.item_bytes);
     return for_each_key(target, dataset, [&](Script& script, const std::string& key) {
       script.command({"SET", key, value});
     });
   }
   if (dataset.capacity != 0) {
-    for_each_key(target, dataset, [&](Script& script, const std::string& key) {
-      script.command(
-          {"BF.RESERVE", key, fmt::to_string(dataset.error), fmt::to_string(dataset.capacity)});
-    });
+    for_each_key(target, dataset,
+                 [&](Script& script, const std::string& key) { reserve(script, dataset, key); });
   }
-  sweep_items(target, dataset, "BF.MADD", 0, dataset.preloaded);
+  sweep_items(target, dataset, Action::kAdd, 0, dataset.preloaded);
 }
 
 void remove_dataset(const Target& target, const Dataset& dataset) {
@@ -106,19 +203,26 @@ Script build_round(const Workload& workload, uint64_t round) {
   Draws draws(workload.distribution, round);
   const uint64_t held_per_key = std::max<uint64_t>(1, dataset.preloaded / dataset.keys);
   // Queries miss with the items just above the preloaded ones, and adds bring those above these.
-  uint64_t next_new = (2 * dataset.preloaded) + (round * workload.items_per_round);
+  const Action action = operation_named(workload.command).action;
+  uint64_t next =
+      (action == Action::kDelete ? 0 : 2 * dataset.preloaded) + (round * workload.items_per_round);
   const auto next_item = [&](uint64_t key) {
-    if (workload.adds() || !dataset.is_filters) return next_new++;
+    if (action != Action::kQuery && action != Action::kQueryRange) return next++;
     return ((draws.next(held_per_key) + (draws.coin() ? 0 : held_per_key)) * dataset.keys) + key;
   };
-  const size_t items = workload.command == "GET" ? 0 : workload.batch;
+  const size_t items = action == Action::kGet ? 0 : workload.batch;
   Script script;
   for (uint64_t done = 0; done < workload.items_per_round; done += workload.batch) {
     const uint64_t key = draws.next(dataset.keys);
-    script.begin(2 + items);
-    script.word(workload.command);
-    script.word(key_name(dataset, key));
-    for (size_t i = 0; i < items; ++i) script.word(item_name(next_item(key), dataset.item_bytes));
+    if (action == Action::kQueryRange) {
+      // It starts right after a value.
+      const uint64_t value = integer_item(dataset, next_item(key));
+      script.command({workload.command, key_name(dataset, key), fmt::to_string(value + 1),
+                      fmt::to_string(value + kMaxRange)});
+      continue;
+    }
+    begin_command(script, workload.command, key_name(dataset, key), items);
+    for (size_t i = 0; i < items; ++i) script.word(item_of(dataset, next_item(key)));
   }
   return script;
 }

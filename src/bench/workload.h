@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,8 +23,24 @@ enum class Distribution : uint8_t {
   kHot,
 };
 
+enum class Kind : uint8_t { kStrings, kBloom, kCuckoo, kWindow, kCounting, kRange };
+
+enum class ItemForm : uint8_t { kNames, kScatteredIntegers, kConsecutiveIntegers };
+
+struct Operation {
+  enum class Action : uint8_t { kAdd, kQuery, kQueryRange, kDelete, kSet, kGet };
+
+  std::string_view command;
+  Kind kind;
+  Action action;
+  bool takes_batch;
+};
+
+std::span<const Operation> operations();
+const Operation& operation_named(std::string_view command);
+
 struct Dataset {
-  bool is_filters = true;
+  Kind kind = Kind::kBloom;
   uint64_t keys = 1;
   // Of each filter. 0 leaves it to the first add.
   uint64_t capacity = 0;
@@ -32,13 +49,16 @@ struct Dataset {
   uint64_t preloaded = 0;
   // Of an item or a string's value. The shortest form, "user:12345678", is cut or padded to it.
   size_t item_bytes = 13;
+  ItemForm form = ItemForm::kNames;
 
+  // RedisBloom has a Bloom filter in the place of the kinds that it lacks.
+  Dataset for_peer() const;
   bool operator==(const Dataset&) const = default;
 };
 
 struct Workload {
   std::string name;
-  // BF.ADD, BF.MADD, BF.EXISTS, BF.MEXISTS, SET or GET.
+  // One of operations().
   std::string command;
   Dataset dataset;
   size_t batch = 1;
@@ -51,7 +71,7 @@ struct Workload {
   bool starts_empty_each_round = false;
 
   bool is_durable() const { return name.starts_with("fsync-"); }
-  bool adds() const { return command.ends_with("ADD"); }
+  Workload for_peer() const;
 };
 
 std::string item_name(uint64_t number, size_t bytes);
@@ -59,12 +79,13 @@ std::string key_name(const Dataset& dataset, uint64_t number);
 
 // Adds to, or queries, the items [first, first + count). Item n belongs to filter n mod keys.
 // Returns the replies of 1.
-uint64_t sweep_items(const Target& target, const Dataset& dataset, std::string_view command,
+uint64_t sweep_items(const Target& target, const Dataset& dataset, Operation::Action action,
                      uint64_t first, uint64_t count);
 void create_dataset(const Target& target, const Dataset& dataset);
 void remove_dataset(const Target& target, const Dataset& dataset);
 
-// Adds bring new items, and half of a filter's queries ask for preloaded ones.
+// Adds bring new items, deletes take preloaded ones, and half of a filter's queries ask for
+// preloaded ones.
 Script build_round(const Workload& workload, uint64_t round);
 
 }  // namespace winnow::bench

@@ -64,6 +64,8 @@ class ArgReader {
     if (!condition) fail(error);
   }
 
+  bool has_failed() const { return !error_.empty(); }
+  const std::string& error() const { return error_; }
   // If there was an error, writes it as the reply.
   [[nodiscard]] bool refused(resp::ReplyWriter& reply) const {
     if (!error_.empty()) reply.error(error_);

@@ -64,6 +64,8 @@ T* value_as(const Entry* entry) {
   return value != nullptr && &value->type() == &T::kType ? static_cast<T*>(value) : nullptr;
 }
 
+void write_stats(resp::ReplyWriter& reply, const Stats& figures);
+
 // Runs the handler. If a limit or the allocator stops it, its replies become that error.
 void invoke(Call& call);
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/numbers.h"
 #include "resp/request.h"
 
 namespace winnow {
@@ -51,6 +52,16 @@ struct KeyPositions {
   int first = 0;
   int last = 0;
   int step = 0;
+  // Where a count stands that is followed by so many more keys; 0 if there is none.
+  int count_at = 0;
+
+  // The keys that the count names. None if it is no number, or more than the arguments.
+  resp::Args counted(resp::Args args) const {
+    if (count_at == 0) return {};
+    const resp::Args rest = args.subspan(static_cast<size_t>(count_at) + 1);
+    const auto count = parse_integer<uint64_t>(args[static_cast<size_t>(count_at)]).value_or(0);
+    return rest.first(count <= rest.size() ? count : 0);
+  }
 
   template <class Visit>
   void for_each(resp::Args args, Visit visit) const {
@@ -59,6 +70,7 @@ struct KeyPositions {
     for (auto i = static_cast<size_t>(first); i < end; i += static_cast<size_t>(step)) {
       visit(args[i]);
     }
+    for (const std::string_view name : counted(args)) visit(name);
   }
 };
 
@@ -66,6 +78,7 @@ inline constexpr KeyPositions kNoKeys{};
 inline constexpr KeyPositions kOneKey{1, 1, 1};
 inline constexpr KeyPositions kTwoKeys{1, 2, 1};
 inline constexpr KeyPositions kAllKeys{1, -1, 1};
+inline constexpr KeyPositions kKeyAndCountedKeys{1, 1, 1, 2};
 
 struct Command {
   // In lower case. A subcommand is "client|list", and follows its parent's row.

@@ -41,9 +41,8 @@ bool lock_keys(const CommandRow& command, resp::Args args, Key first_key, KeyAcc
       command.has(kRead | kStartsShared) ? LockMode::kShared : LockMode::kExclusive;
   const auto second_key =
       static_cast<size_t>(command.keys.first) + static_cast<size_t>(command.keys.step);
-  if (command.keys.first == command.keys.last || second_key >= args.size()) {
-    return keys.lock(first_key, mode);
-  }
+  const bool has_one_key = command.keys.first == command.keys.last || second_key >= args.size();
+  if (has_one_key && command.keys.count_at == 0) return keys.lock(first_key, mode);
   std::vector<Key> named;
   named.reserve(args.size());
   command.keys.for_each(args, [&](std::string_view name) { named.push_back(keys.key(name)); });

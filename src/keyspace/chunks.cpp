@@ -139,17 +139,18 @@ Result<OwnedValue> start_value(const ValueType& type, uint8_t format_version, By
   return type.load_header(header, budget);
 }
 
-Result<OwnedValue> load_header_chunk(std::string_view chunk, const ValueType& type,
+Result<OwnedValue> load_header_chunk(std::string_view chunk, ValueTypes types,
                                      MemoryBudget& budget) {
   ByteReader in(chunk);
   const auto header = read_header(in);
   if (!header) return header.error();
   if (!in.rest().empty()) return wrong_length();
-  if (header->type_name != type.name) {
+  const auto type = std::ranges::find(types, header->type_name, &ValueType::name);
+  if (type == types.end()) {
     return Error{fmt::format("the chunk is of type '{}', not '{}'", printable(header->type_name),
-                             type.name)};
+                             types.front()->name)};
   }
-  return start_value(type, header->format_version, header->rest, budget);
+  return start_value(**type, header->format_version, header->rest, budget);
 }
 
 Result<std::string_view> piece_of_chunk(std::string_view chunk) {

@@ -22,7 +22,7 @@ using TakeChunk = std::function<Status(std::string_view chunk)>;
 Status save_chunks(const Entry& entry, const TakeChunk& take);
 
 // For a value that arrives a chunk at a time and is visible meanwhile.
-Result<OwnedValue> load_header_chunk(std::string_view chunk, const ValueType& type,
+Result<OwnedValue> load_header_chunk(std::string_view chunk, ValueTypes types,
                                      MemoryBudget& budget);
 Result<std::string_view> piece_of_chunk(std::string_view chunk);
 

@@ -75,6 +75,8 @@ class KeyAccess {
   bool is_exclusive() const { return mode_ == LockMode::kExclusive; }
   // Lets go and locks again, so the keys may have changed. It can give up as lock() can.
   bool relock_exclusive();
+  // For a command that is half done, and so cannot start again elsewhere.
+  void never_give_up() { patience_ = Patience::kWaits; }
 
   // Null if the key is missing or has expired.
   Entry* find(Key key) const {

@@ -20,7 +20,7 @@ namespace winnow {
 
 class Value;
 
-// One figure of STATS. Both views refer to static text.
+// One figure of STATS. The views must outlive it.
 struct Stat {
   std::string_view name;
   std::variant<uint64_t, double, std::string_view> value;

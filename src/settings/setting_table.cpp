@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "winnow/bloom_sizing.h"
+#include "winnow/filter.h"
 
 namespace winnow {
 namespace {
@@ -144,16 +144,17 @@ Setting durability() {
   return setting;
 }
 
-Setting bloom_error_rate() {
-  Setting setting = named("bf-error-rate", "P", "Error rate of a filter that an add creates", true);
-  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+Setting error_rate(std::string_view name, std::atomic<double> Settings::* field, double min,
+                   std::string_view help) {
+  Setting setting = named(name, "P", help, true);
+  setting.parse = [=](std::string_view value, const Settings&) -> Parsed {
     const auto error = parse_double(value);
-    if (!error || *error < BloomParams::kMinError || *error >= 1) {
-      return Error{"argument must be an error rate from 1e-20 to below 1"};
+    if (!error || *error < min || *error >= 1) {
+      return Error{fmt::format("argument must be an error rate from {} to below 1", min)};
     }
-    return assign(&Settings::bloom_error, std::min(*error, BloomParams::kMaxError));
+    return assign(field, std::min(*error, FilterParams::kMaxError));
   };
-  setting.show = [](const Settings& s) { return fmt::to_string(s.bloom_error.load()); };
+  setting.show = [=](const Settings& s) { return fmt::to_string((s.*field).load()); };
   return setting;
 }
 
@@ -204,11 +205,18 @@ std::vector<Setting> make_table() {
       number("slowlog-log-slower-than", &S::slowlog_threshold_micros, -1, kNoMax,
              "Microseconds from which a command enters the slow log; -1 turns it off"),
       number("slowlog-max-len", &S::slowlog_max_entries, 0, kNoMax, "Entries of the slow log"),
-      bloom_error_rate(),
-      number("bf-initial-size", &S::bloom_capacity, 1, S::kMaxBloomCapacity,
+      error_rate("bf-error-rate", &S::bloom_error, FilterParams::kMinError,
+                 "Error rate of a filter that an add creates"),
+      number("bf-initial-size", &S::bloom_capacity, 1, S::kMaxFilterCapacity,
              "Capacity of a filter that an add creates"),
-      number("bf-expansion-factor", &S::bloom_expansion, 0, BloomParams::kMaxExpansion,
+      number("bf-expansion-factor", &S::bloom_expansion, 0, FilterParams::kMaxExpansion,
              "Growth of a filter that names none; 0 is NONSCALING"),
+      error_rate("cf-error-rate", &S::cuckoo_error, FilterParams::kMinFingerprintError,
+                 "Error rate of a cuckoo filter that names none"),
+      number("cf-initial-size", &S::cuckoo_capacity, 4, S::kMaxFilterCapacity,
+             "Capacity of a cuckoo filter that an add creates"),
+      number("cf-expansion-factor", &S::cuckoo_expansion, 0, FilterParams::kMaxExpansion,
+             "Growth of a cuckoo filter that names none; 0 for no growth"),
   };
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of std::function's storage.
 

@@ -43,7 +43,7 @@ struct Settings {
   static constexpr uint64_t kMiB = uint64_t{1} << 20U;
   static constexpr uint64_t kGiB = uint64_t{1} << 30U;
   // The bounds that Redis clients know from BF.RESERVE.
-  static constexpr uint64_t kMaxBloomCapacity = uint64_t{1} << 30U;
+  static constexpr uint64_t kMaxFilterCapacity = uint64_t{1} << 30U;
 
   std::string config_file;
   // Commands from the config file that each create a key.
@@ -87,6 +87,9 @@ struct Settings {
   std::atomic<double> bloom_error = 0.01;
   Number bloom_capacity = 100;
   Number bloom_expansion = 2;
+  std::atomic<double> cuckoo_error = 0.01;
+  Number cuckoo_capacity = 1024;
+  Number cuckoo_expansion = 1;
 
   // Held by CONFIG SET and CONFIG REWRITE, and guards `changed`.
   std::mutex change_mutex;

@@ -3,7 +3,12 @@
 #include "command/builtin/builtin_commands.h"
 #include "types/bloom/bloom_commands.h"
 #include "types/bloom/bloom_value.h"
+#include "types/counting/counting_commands.h"
+#include "types/cuckoo/cuckoo_commands.h"
+#include "types/plan_command.h"
+#include "types/range/range_commands.h"
 #include "types/string/string_commands.h"
+#include "types/window/window_value.h"
 
 namespace winnow {
 
@@ -16,6 +21,12 @@ Catalog full_catalog() {
   // Strings are the keyspace's plain bytes, and need no ValueType.
   catalog.command_groups.push_back(string_commands());
   add(BloomValue::kType, bloom_commands());
+  // Its commands are the Bloom filter's.
+  catalog.types.push_back(&WindowValue::kType);
+  add(CuckooValue::kType, cuckoo_commands());
+  add(CountingValue::kType, counting_commands());
+  add(RangeValue::kType, range_commands());
+  catalog.command_groups.push_back(plan_commands());
   return catalog;
 }
 

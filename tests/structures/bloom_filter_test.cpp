@@ -18,7 +18,7 @@
 namespace winnow {
 namespace {
 
-BloomFilter make_filter(const BloomParams& params) {
+BloomFilter make_filter(const FilterParams& params) {
   return std::move(*BloomFilter::create(params));
 }
 
@@ -42,7 +42,7 @@ void for_numbers(uint64_t first, uint64_t end, Use use) {
       numbers[i] = first++;
       items.emplace_back(reinterpret_cast<const char*>(&numbers[i]), sizeof(uint64_t));
     }
-    use(BloomFilter::Items(items));
+    use(Items(items));
   }
 }
 
@@ -71,7 +71,7 @@ double bits_per_item(const BloomFilter& filter, uint64_t items) {
   return static_cast<double>(filter.memory_bytes()) * 8 / static_cast<double>(items);
 }
 
-BloomParams any_params() {
+FilterParams any_params() {
   return {.capacity = *rc::gen::inRange<uint64_t>(1, 700),
           .error = *rc::gen::element(0.25, 0.05, 0.01, 1e-4, 1e-9, 1e-20),
           .expansion = *rc::gen::element(0U, 1U, 2U, 5U),
@@ -88,7 +88,7 @@ std::vector<std::string> any_batch() {
 }
 
 RC_GTEST_PROP(BloomFilter, AgreesWithASetAndBatchesChangeNothing, ()) {
-  const BloomParams params = any_params();
+  const FilterParams params = any_params();
   BloomFilter batched = make_filter(params);
   BloomFilter single = make_filter(params);
   std::set<std::string> held;
@@ -138,7 +138,7 @@ class CheckingGuard final : public BloomFilter::ShardGuard {
 };
 
 RC_GTEST_PROP(BloomFilter, AddingByShardEqualsAddingInOrder, ()) {
-  BloomParams params = any_params();
+  FilterParams params = any_params();
   params.capacity = 700;
   BloomFilter in_order = make_filter(params);
   BloomFilter by_shard = make_filter(params);
@@ -237,7 +237,7 @@ TEST(BloomAccuracy, ADefaultFilterKeepsItsRateAsItGrows) {
 
 TEST(BloomAccuracy, AllLayersTogetherStayWithinTheRate) {
   for (const double error : {0.25, 0.01, 1e-7}) {
-    const BloomParams params{.capacity = 1'000'000, .error = error};
+    const FilterParams params{.capacity = 1'000'000, .error = error};
     double total = 0;
     for (uint64_t index = 0; index < BloomFilter::kMaxLayers; ++index) {
       total += bloom_layer_error(plan_bloom_layer(params, index, params.capacity), params.capacity);

@@ -81,15 +81,21 @@ void write_search(ReplyWriter& reply, std::string_view name, std::string_view ty
 }
 
 void write_key_specs(ReplyWriter& reply, const CommandRow& row) {
-  const auto [first, last, step] = row.keys;
-  reply.set(first == 0 ? 0 : 1);
+  const auto [first, last, step, count_at] = row.keys;
+  const auto begin_spec = [&](const char* access, int index) {
+    reply.map(3);
+    reply.bulk("flags");
+    write_word_set(reply, std::array{access});
+    write_search(reply, "begin_search", "index", {{"index", index}});
+  };
+  reply.set((first == 0 ? 0U : 1U) + (count_at == 0 ? 0U : 1U));
   if (first == 0) return;
-  reply.map(3);
-  reply.bulk("flags");
-  write_word_set(reply, std::array{row.has(kWrite) ? "RW" : "RO"});
-  write_search(reply, "begin_search", "index", {{"index", first}});
+  begin_spec(row.has(kWrite) ? "RW" : "RO", first);
   write_search(reply, "find_keys", "range",
                {{"lastkey", last < 0 ? last : last - first}, {"keystep", step}, {"limit", 0}});
+  if (count_at == 0) return;
+  begin_spec("RO", count_at);
+  write_search(reply, "find_keys", "keynum", {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
 }
 
 void write_info(ReplyWriter& reply, const CommandRow& row) {
@@ -100,6 +106,7 @@ void write_info(ReplyWriter& reply, const CommandRow& row) {
   for (const auto& [flag, name] : kFlagNames) {
     if (row.has(flag)) flags.push_back(name);
   }
+  if (row.keys.count_at != 0) flags.emplace_back("movablekeys");
   write_word_set(reply, flags);
   for (const int position : {row.keys.first, row.keys.last, row.keys.step}) reply.integer(position);
   write_word_set(reply, categories(row));

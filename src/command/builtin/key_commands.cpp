@@ -112,19 +112,7 @@ void scan(Call& call) {
 void stats(Call& call) {
   const Entry* entry = call.keys.find(call.key);
   if (entry == nullptr) return call.reply.error("ERR no such key");
-  const Stats figures = stats_of(*entry);
-  call.reply.map(figures.size());
-  for (const auto& [name, figure] : figures) {
-    call.reply.bulk(name);
-    if (const auto* count = std::get_if<uint64_t>(&figure)) {
-      // A seed or watermark may not fit a signed integer reply.
-      *count <= INT64_MAX ? call.reply.count(*count) : call.reply.bulk(std::to_string(*count));
-    } else if (const auto* real = std::get_if<double>(&figure)) {
-      call.reply.real(*real);
-    } else {
-      call.reply.bulk(std::get<std::string_view>(figure));
-    }
-  }
+  write_stats(call.reply, stats_of(*entry));
 }
 
 constexpr auto kCommands = std::to_array<Command>({

@@ -21,7 +21,7 @@ namespace winnow {
 // All of a filter but its first layer's bits and its count. Small filters with equal parameters
 // share one until they grow.
 struct BloomFilter::Layout {
-  BloomParams params;
+  FilterParams params;
   BloomLayerShape first;
   uint64_t capacity = first.capacity;
   bool shared = false;
@@ -33,12 +33,16 @@ struct BloomFilter::Layout {
     return heap_size(sizeof(Layout)) + heap_size(later_layers * sizeof(BloomLayer));
   }
 
+  static bool may_share(const FilterParams& params, const BloomLayerShape& first) {
+    constexpr uint64_t kMaxSharedLayerBytes = 4096;
+    return first.bytes() <= kMaxSharedLayerBytes && first.capacity == params.capacity;
+  }
+
   // Null where sharing would save little, or too many kinds exist. The same arguments always get
   // the same answer, so a size that was predicted from it holds.
-  static Layout* find_shared(const BloomParams& params, const BloomLayerShape& first) {
-    constexpr uint64_t kMaxSharedLayerBytes = 4096;
+  static Layout* find_shared(const FilterParams& params, const BloomLayerShape& first) {
     constexpr size_t kMaxSharedLayouts = 1024;
-    if (first.bytes() > kMaxSharedLayerBytes) return nullptr;
+    if (!may_share(params, first)) return nullptr;
 
     thread_local Layout* last = nullptr;
     if (last != nullptr && last->params == params && last->first == first) return last;
@@ -75,12 +79,12 @@ uint64_t* allocate_words(const BloomLayerShape& shape) {
 
 }  // namespace
 
-Result<BloomFilter> BloomFilter::create(const BloomParams& params) {
+Result<BloomFilter> BloomFilter::create(const FilterParams& params) {
   if (const Status valid = validate(params); !valid) return valid.error();
   return BloomFilter(params, plan_bloom_layer(params, 0, params.capacity));
 }
 
-BloomFilter::BloomFilter(const BloomParams& params, const BloomLayerShape& first)
+BloomFilter::BloomFilter(const FilterParams& params, const BloomLayerShape& first)
     : layout_(Layout::find_shared(params, first)) {
   auto own = layout_ == nullptr ? std::make_unique<Layout>(Layout{params, first}) : nullptr;
   first_words_ = allocate_words(first);
@@ -102,7 +106,7 @@ BloomFilter::~BloomFilter() {
   if (!layout_->shared) delete layout_;
 }
 
-const BloomParams& BloomFilter::params() const { return layout_->params; }
+const FilterParams& BloomFilter::params() const { return layout_->params; }
 
 uint64_t BloomFilter::capacity() const { return layout_->capacity; }
 
@@ -140,9 +144,17 @@ size_t BloomFilter::memory_bytes() const {
   return bytes;
 }
 
-size_t BloomFilter::bytes_to_create(const BloomParams& params, const BloomLayerShape& first) {
+size_t BloomFilter::bytes_to_create(const FilterParams& params, const BloomLayerShape& first) {
   const bool shared = Layout::find_shared(params, first) != nullptr;
   return zeroed_size(first.bytes()) + (shared ? 0 : Layout::own_bytes(0));
+}
+
+size_t BloomFilter::bytes_to_plan(const FilterParams& params, const BloomLayerShape& first) {
+  return zeroed_size(first.bytes()) + (Layout::may_share(params, first) ? 0 : Layout::own_bytes(0));
+}
+
+uint64_t*& BloomFilter::newest_words() {
+  return layout_->later.empty() ? first_words_ : layout_->later.back().words;
 }
 
 size_t BloomFilter::bytes_to_grow(const BloomLayerShape& shape) const {
@@ -156,7 +168,7 @@ Result<BloomLayerShape> BloomFilter::next_layer() const {
   // With expansion 1, equal layers would make every query linear in the filter's size.
   const uint64_t items =
       std::max(newest_layer().shape.capacity * params().expansion, capacity() / 16);
-  if (layer_count() == kMaxLayers || items > BloomParams::kMaxCapacity) {
+  if (layer_count() == kMaxLayers || items > FilterParams::kMaxCapacity) {
     return Error{"filter is at its largest size"};
   }
   return plan_bloom_layer(params(), layer_count(), items);

@@ -14,8 +14,9 @@
 #include <cmath>
 #include <map>
 #include <numbers>
-#include <string>
 #include <vector>
+
+#include "structures/filter_math.h"
 
 namespace winnow {
 namespace {
@@ -110,13 +111,10 @@ Density density_for(double error) {
   return remembered[error] = search_density(error);
 }
 
-// The later layers' shares, 3 / ((i + 2)(i + 3)), sum to 1 however many there are. They shrink far
-// more slowly than a geometric series, so the late, large layers need few extra bits.
-double layer_error_budget(const BloomParams& params, uint64_t index) {
+double layer_error_budget(const FilterParams& params, uint64_t index) {
   if (params.expansion == 0) return kAim * params.error;
   if (index == 0) return kFirstLayerShare * params.error;
-  const auto i = static_cast<double>(index);
-  return (kAim - kFirstLayerShare) * params.error * 3 / ((i + 2) * (i + 3));
+  return (kAim - kFirstLayerShare) * params.error * later_layer_part(index);
 }
 
 uint32_t default_shards(double blocks) {
@@ -127,27 +125,10 @@ uint32_t default_shards(double blocks) {
 
 }  // namespace
 
-Status validate(const BloomParams& params) {
-  if (std::isnan(params.error) || params.error < BloomParams::kMinError ||
-      params.error > BloomParams::kMaxError) {
-    return Error{"error rate must be in the range [1e-20, 0.25]"};
-  }
-  if (params.capacity == 0 || params.capacity > BloomParams::kMaxCapacity) {
-    return Error{"capacity must be in the range [1, 2^46]"};
-  }
-  if (params.expansion > BloomParams::kMaxExpansion) {
-    return Error{"expansion must be at most " + std::to_string(BloomParams::kMaxExpansion)};
-  }
-  if (params.shards > BloomParams::kMaxShards) {
-    return Error{"shards must be at most " + std::to_string(BloomParams::kMaxShards)};
-  }
-  return {};
-}
-
 Status validate(const BloomLayerShape& shape) {
   const auto within = [](uint64_t value, uint64_t max) { return value >= 1 && value <= max; };
-  if (!within(shape.capacity, BloomParams::kMaxCapacity) ||
-      !within(shape.shards, BloomParams::kMaxShards) ||
+  if (!within(shape.capacity, FilterParams::kMaxCapacity) ||
+      !within(shape.shards, FilterParams::kMaxShards) ||
       !within(shape.blocks_per_shard, kMaxBlocks / shape.shards) ||
       !within(shape.lines, BloomLayerShape::kMaxLines) || !within(shape.bits_per_line, kLanes)) {
     return Error{"a layer's shape is out of range"};
@@ -155,7 +136,7 @@ Status validate(const BloomLayerShape& shape) {
   return {};
 }
 
-BloomLayerShape plan_bloom_layer(const BloomParams& params, uint64_t index, uint64_t capacity) {
+BloomLayerShape plan_bloom_layer(const FilterParams& params, uint64_t index, uint64_t capacity) {
   const double error = layer_error_budget(params, index);
   const Density density = density_for(error);
   // False positives are not counted as items, so a full layer has seen more than its capacity.
@@ -178,6 +159,23 @@ double bloom_layer_error(const BloomLayerShape& shape, uint64_t items) {
   const double load =
       static_cast<double>(items) * shape.lines / static_cast<double>(shape.blocks());
   return std::pow(line_error(shape.bits_per_line, load), shape.lines);
+}
+
+double bloom_error_of_growth(const FilterParams& params, uint64_t index) {
+  return params.expansion == 0
+             ? 0
+             : (kAim - kFirstLayerShare) * params.error * later_layer_parts_from(index);
+}
+
+double bloom_bits_set(const BloomLayerShape& shape, double items) {
+  const double bits = static_cast<double>(shape.blocks()) * kBlockBits;
+  return -bits * std::expm1(-items * shape.lines * shape.bits_per_line / bits);
+}
+
+double bloom_items_seen(const BloomLayerShape& shape, uint64_t bits_set) {
+  const double bits = static_cast<double>(shape.blocks()) * kBlockBits;
+  const double share = std::min(static_cast<double>(bits_set), bits - 1) / bits;
+  return -bits * std::log1p(-share) / shape.lines / shape.bits_per_line;
 }
 
 }  // namespace winnow

@@ -11,6 +11,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "structures/bloom/pattern-inl.h"
+
 // Makes a lambda a part of its kernel, with the kernel's instruction set and attributes.
 #define WINNOW_KERNEL_LAMBDA __attribute__((always_inline)) HWY_ATTR
 
@@ -18,34 +20,10 @@ HWY_BEFORE_NAMESPACE();
 namespace winnow::bloom::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr size_t kLanes = BloomLayerShape::kLanes;
 using ItemSet = BloomBatch::ItemSet;
-using Tag = hn::CappedTag<uint64_t, kLanes>;
 
 // A layer up to this size stays in the L2 cache, where a prefetch costs more than it saves.
 constexpr uint64_t kCachedLayerBytes = uint64_t{128} << 10U;
-
-constexpr std::array<uint64_t, kLanes> kPositionShifts = {0, 6, 12, 18, 24, 30, 36, 42};
-
-// Row k repeats k ones and 8 - k zeros. Read from offset r, it marks the lanes l with
-// (l + r) mod 8 < k.
-alignas(64) constexpr auto kUsedLanes = [] {
-  std::array<std::array<uint64_t, 2 * kLanes>, kLanes + 1> rows{};
-  for (size_t bits = 0; bits <= kLanes; ++bits) {
-    for (size_t i = 0; i < 2 * kLanes; ++i) rows[bits][i] = i % kLanes < bits ? 1 : 0;
-  }
-  return rows;
-}();
-
-// The item's bits in the lanes from `lane` on.
-HWY_INLINE hn::Vec<Tag> item_bits(const uint64_t* used_lanes, uint64_t pattern, size_t lane) {
-  const Tag d;
-  const auto shifted = hn::Shr(hn::Set(d, pattern), hn::LoadU(d, kPositionShifts.data() + lane));
-  const auto ones = hn::LoadU(d, used_lanes + ((pattern >> 48U) & 7U) + lane);
-  return hn::Shl(ones, hn::And(shifted, hn::Set(d, 63)));
-}
 
 // Whether the block had all of the item's bits. With kSet, it has them afterwards.
 template <bool kSet>
@@ -132,7 +110,7 @@ ItemSet set_bits(const BloomLayer& stored_layer, const BloomBatch& batch, const 
 
 BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
                                       const BloomFilter::ShardGuard& guard) {
-  static_assert(BloomParams::kMaxShards <= BloomBatch::kMaxItems, "an ItemSet holds the shards");
+  static_assert(FilterParams::kMaxShards <= BloomBatch::kMaxItems, "an ItemSet holds the shards");
   alignas(64) std::array<uint8_t, BloomBatch::kMaxItems> shard_ids{};
   for (size_t i = 0; i < batch.size; ++i) {
     shard_ids[i] = static_cast<uint8_t>(shard_of(layer, batch.hashes[i]));
@@ -170,6 +148,12 @@ BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch&
   return added;
 }
 
+uint64_t count_union(const uint64_t* first, const uint64_t* second, size_t words) {
+  uint64_t count = 0;
+  for (size_t i = 0; i < words; ++i) count += hwy::PopCount(first[i] | second[i]);
+  return count;
+}
+
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace
@@ -182,7 +166,12 @@ namespace winnow::bloom {
 HWY_EXPORT(drop_present);
 HWY_EXPORT(set_bits);
 HWY_EXPORT(set_bits_by_shard);
+HWY_EXPORT(count_union);
 HWY_EXPORT(target_name);
+
+uint64_t count_union(const uint64_t* first, const uint64_t* second, size_t words) {
+  return HWY_DYNAMIC_DISPATCH(count_union)(first, second, words);
+}
 
 void drop_present(const BloomLayer& layer, BloomBatch& batch, bool is_newest) {
   HWY_DYNAMIC_DISPATCH(drop_present)(layer, batch, is_newest);

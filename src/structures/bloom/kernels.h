@@ -21,4 +21,7 @@ BloomBatch::ItemSet set_bits(const BloomLayer& layer, const BloomBatch& batch,
 BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
                                       const BloomFilter::ShardGuard& guard);
 
+// The bits that are set in either of two arrays.
+uint64_t count_union(const uint64_t* first, const uint64_t* second, size_t words);
+
 }  // namespace winnow::bloom

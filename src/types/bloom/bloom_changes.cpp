@@ -15,9 +15,7 @@
 namespace winnow {
 namespace {
 
-using bloom::bad_data;
-
-enum class Change : uint8_t { kAdds = 1, kGrowth = 2, kPiece = 3 };
+enum class Change : uint8_t { kAdds = 1, kGrowth = 2 };
 
 constexpr size_t kItemsAtOnce = 256;
 
@@ -38,7 +36,7 @@ class ItemCode {
   size_t bytes() const { return bytes_; }
   Bits encode(Hash128 hash) const {
     if (bytes_ == sizeof(Bits)) return std::bit_cast<Bits>(hash);
-    return (Bits{bloom::multiply_high(hash.low, blocks_)} << kPatternBits) | (hash.high & kPattern);
+    return (Bits{multiply_high(hash.low, blocks_)} << kPatternBits) | (hash.high & kPattern);
   }
   // A hash that sets the same bits. `bytes` starts with the code.
   Hash128 decode(std::string_view bytes) const {
@@ -92,24 +90,12 @@ void BloomValue::record_growth(KeyAccess& keys, Key key) const {
   keys.record_change(key, kType, change, {});
 }
 
-Status BloomValue::add_piece(std::string_view piece, KeyAccess& keys, Key key) {
-  ByteReader in(piece);
-  if (const auto loaded = load_piece(in, keys.budget()); !loaded) return loaded.error();
-  keys.record_change(key, kType, head_of(Change::kPiece), piece);
-  return {};
-}
-
-Status BloomValue::apply_change(ByteReader& in, MemoryBudget& budget) {
-  switch (static_cast<Change>(in.get<uint8_t>())) {
+Status BloomValue::apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) {
+  switch (static_cast<Change>(kind)) {
     case Change::kAdds:
       return apply_adds(in);
     case Change::kGrowth:
       return apply_growth(in, budget);
-    case Change::kPiece: {
-      // It may wipe out later adds, but those are applied again after it.
-      const auto written = write_piece(in, budget, false);
-      return written ? Status{} : written.error();
-    }
   }
   return bad_data();
 }

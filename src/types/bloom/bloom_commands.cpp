@@ -1,162 +1,80 @@
 #include "types/bloom/bloom_commands.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <cmath>
 #include <optional>
 #include <utility>
+#include <vector>
 
-#include "command/expiry_argument.h"
-#include "keyspace/chunks.h"
 #include "types/bloom/bloom_value.h"
-#include "types/filter/item_batch.h"
+#include "types/filter/filter_commands.h"
+#include "types/window/window_value.h"
 
 namespace winnow {
 namespace {
 
-constexpr std::string_view kNotFound = "ERR not found";
-constexpr std::string_view kStillLoading =
-    "ERR filter is still loading: send its last chunks first";
+constexpr std::array kTypes{&BloomValue::kType, &WindowValue::kType};
 
-// Null, with the reply written, unless the key holds a Bloom filter.
-BloomValue* find_filter(Call& call) {
-  const Entry* entry = call.keys.find(call.key);
-  auto* filter = value_as<BloomValue>(entry);
-  if (filter == nullptr) call.refuse_all(entry == nullptr ? kNotFound : kWrongType);
-  return filter;
-}
-
-BloomParams default_params(const Call& call) {
-  const Settings& settings = call.server.settings;
-  return {.capacity = settings.bloom_capacity,
-          .error = settings.bloom_error,
-          .expansion = static_cast<uint32_t>(settings.bloom_expansion)};
-}
-
-// Null, with the reply written, if it does not fit.
-BloomValue* install(Call& call, Result<OwnedValue> value, Deadline deadline = std::nullopt) {
-  auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
-  if (entry)
-    return value_as<BloomValue>(&call.keys.install_blank(call.key, std::move(*entry), deadline));
-  call.refuse_all(entry.error());
-  return nullptr;
-}
-
-BloomValue* create(Call& call, const BloomParams& params, Deadline deadline = std::nullopt) {
-  return install(call, BloomValue::create(params, call.keys.now(), call.keys.budget()), deadline);
-}
-
-// BF.RESERVE and BF.INSERT word the same mistakes differently.
-struct Complaints {
-  std::string_view not_a_number;
-  std::string_view out_of_range;
-};
-
-double read_error_rate(ArgReader& args, Complaints complaints) {
-  const double error = args.real(complaints.not_a_number);
-  args.require(error > 0 && error < 1, complaints.out_of_range);
-  args.require(error >= BloomParams::kMinError, "ERR error rate must be at least 1e-20");
-  return std::min(error, BloomParams::kMaxError);
-}
-
-uint64_t read_capacity(ArgReader& args, Complaints complaints) {
-  const auto capacity = static_cast<uint64_t>(args.integer(complaints.not_a_number));
-  args.require(capacity >= 1 && capacity <= Settings::kMaxBloomCapacity, complaints.out_of_range);
-  return capacity;
-}
-
-uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view complaint) {
-  args.require(expansion >= 0 && expansion <= BloomParams::kMaxExpansion, complaint);
-  return static_cast<uint32_t>(expansion);
-}
-
-Deadline read_reserve_options(const Call& call, ArgReader& args, BloomParams& params) {
-  Deadline deadline;
-  bool is_nonscaling = false;
-  std::optional<int64_t> expansion;
-  while (args.more()) {
-    if (args.take("nonscaling")) {
-      is_nonscaling = true;
-    } else if (args.take("expansion")) {
-      args.require(args.more(), "ERR no expansion");
-      expansion = args.integer("ERR bad expansion");
-    } else if (args.take("seed")) {
-      params.seed = args.unsigned_integer("ERR seed must be an unsigned 64-bit integer");
-    } else if (args.take("shards")) {
-      constexpr std::string_view kBadShards = "ERR shards must be in the range [1, 256]";
-      const uint64_t shards = args.unsigned_integer(kBadShards);
-      args.require(shards >= 1 && shards <= BloomParams::kMaxShards, kBadShards);
-      params.shards = static_cast<uint32_t>(shards);
-    } else if (args.take("ex")) {
-      deadline = read_expiry(args, kInSeconds, call);
-    } else {
-      args.fail(fmt::format("ERR unknown option '{}'", args.text().substr(0, 128)));
-    }
-  }
-  args.require(!is_nonscaling || expansion.value_or(0) == 0, "Nonscaling filters cannot expand");
-  params.expansion =
-      checked_expansion(args, expansion.value_or(is_nonscaling ? 0 : params.expansion),
-                        "ERR expansion must be in the range [0, 32768]");
-  return deadline;
-}
-
-void reserve(Call& call) {
-  ArgReader args(call.args, 2);
-  BloomParams params = default_params(call);
-  params.error = read_error_rate(
-      args, {"ERR bad error rate", "ERR error rate must be in the range (0.000000, 1.000000)"});
-  params.capacity = read_capacity(
-      args, {"ERR bad capacity", "ERR capacity must be in the range [1, 1073741824]"});
-  const Deadline deadline = read_reserve_options(call, args, params);
-  if (const Entry* entry = call.keys.find(call.key)) {
-    args.fail(value_as<BloomValue>(entry) != nullptr ? "ERR item exists" : kWrongType);
-  }
-  if (!args.refused(call.reply) && create(call, params, deadline) != nullptr) call.reply.ok();
-}
-
-void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const AddOutcome> outcomes,
-                         const Status& room) {
-  batch.reply(call.reply, outcomes, [&](std::span<const AddOutcome> some) {
-    if (room) return call.reply.booleans(some);
-    for (const AddOutcome outcome : some) {
-      outcome == AddOutcome::kNoRoom ? call.reply.error(room.error())
-                                     : call.reply.boolean(outcome == AddOutcome::kAdded);
-    }
+Design read_design(const Call& call, ArgReader& args) {
+  std::optional<WindowFilter::Millis> window;
+  const Reservation reservation = read_reservation(call, args, [&] {
+    if (!args.take("window")) return false;
+    constexpr double kFarTooLong = 1e12;
+    const double seconds =
+        std::clamp(args.real("ERR window must be a number of seconds"), 0.0, kFarTooLong);
+    window = WindowFilter::Millis(std::llround(seconds * 1000));
+    return true;
   });
+  if (args.has_failed()) return {};
+  return window ? WindowValue::design(WindowFilter::plan(reservation.params, *window),
+                                      reservation.deadline, args)
+                : BloomValue::design(reservation.params, reservation.deadline);
 }
+
+void reserve(Call& call) { reserve_filter(call, read_design, kTypes); }
 
 // False if the handler must return: it has replied, or moves to the background.
 bool prepare_to_add(Call& call, const BloomValue& filter, size_t items) {
-  if (filter.is_loading()) {
-    call.refuse_all(kStillLoading);
-    return false;
-  }
-  if (!filter.is_slow_to_write(items)) return true;
-  if (call.move_to_background_if(true)) return false;
-  filter.filter().warm_up();
-  return true;
+  return prepare_to_write(call, filter, filter.is_slow_to_write(items));
+}
+
+// True if the key holds a windowed filter, and the handler must return.
+bool add_to_window(Call& call, const ItemBatch& batch) {
+  return value_as<WindowValue>(call.keys.find(call.key)) != nullptr &&
+         WindowValue::add(call, batch) != Written::kNoFilter;
 }
 
 // A missing filter is created with `params`, if there are any.
-void add_items(Call& call, const ItemBatch& batch, const std::optional<BloomParams>& params) {
+void add_items(Call& call, const ItemBatch& batch, const std::optional<FilterParams>& params) {
   const resp::Args items = batch.items();
   Answers<AddOutcome> answers(items.size());
   const std::span<AddOutcome> outcomes = answers.span();
-  if (!call.keys.is_exclusive()) {
-    // A lone event loop has nobody to share the filter with, and saves the shard locks.
-    const bool shares = call.server.settings.threads > 1 || !call.is_on_event_loop;
-    if (auto* filter = shares ? value_as<BloomValue>(call.keys.find(call.key)) : nullptr) {
+  // A lone event loop has nobody to share the filter with, and saves the shard locks.
+  const bool shares = call.server.settings.threads > 1 || !call.is_on_event_loop;
+  if (shares && !call.keys.is_exclusive()) {
+    if (auto* filter = value_as<BloomValue>(call.keys.find(call.key))) {
       if (!prepare_to_add(call, *filter, items.size())) return;
       if (filter->try_add_in_parallel(items, outcomes, call.keys, call.key)) {
         call.keys.note_write(call.key);
         return reply_with_outcomes(call, batch, outcomes, {});
       }
+    } else if (add_to_window(call, batch)) {
+      return;
     }
-    if (call.move_to_background_if(!call.keys.relock_exclusive())) return;
   }
-  const bool creates = params && call.keys.find(call.key) == nullptr;
-  BloomValue* filter = creates ? create(call, *params) : find_filter(call);
+  if (!call.keys.is_exclusive() && call.move_to_background_if(!call.keys.relock_exclusive()))
+    return;
+  auto* filter = value_as<BloomValue>(call.keys.find(call.key));
+  if (filter == nullptr) {
+    if (add_to_window(call, batch)) return;
+    const bool creates = params && call.keys.find(call.key) == nullptr;
+    if (creates &&
+        !install_filter(call, BloomValue::create(*params, call.keys.now(), call.keys.budget())))
+      return;
+    filter = find_filter<BloomValue>(call);
+  }
   // If this moves the call, it runs again and finds the filter that it made.
   if (filter == nullptr || !prepare_to_add(call, *filter, items.size())) return;
   const uint64_t items_before = filter->filter().items();
@@ -172,7 +90,7 @@ void add(Call& call) {
 
 void insert(Call& call) {
   ArgReader args(call.args, 2);
-  BloomParams params = default_params(call);
+  FilterParams params = default_params(call);
   bool creates = true;
   bool is_nonscaling = false;
   const auto takes_value = [&](std::string_view word) {
@@ -204,108 +122,121 @@ void insert(Call& call) {
 // As in RedisBloom, a key that holds no Bloom filter holds no item.
 template <bool kAsArrays>
 void exists(Call& call) {
-  const ItemBatch batch(call, 2, kAsArrays);
-  Answers<bool> found(batch.items().size());
-  if (const auto* filter = value_as<BloomValue>(call.keys.find(call.key))) {
-    filter->query(batch.items(), found.span());
-  } else {
-    std::ranges::fill(found.span(), false);
+  const auto* filter = value_as<BloomValue>(call.keys.find(call.key));
+  if (filter == nullptr) return query_items<WindowValue>(call, kAsArrays);
+  reply_with_answers(call, ItemBatch(call, 2, kAsArrays),
+                     [&](Items items, std::span<bool> found) { filter->query(items, found); });
+}
+
+constexpr auto kInfoOptions =
+    std::to_array<std::string_view>({"capacity", "size", "filters", "items", "expansion"});
+using Info = std::array<InfoField, kInfoOptions.size()>;
+
+Info info_of(uint64_t capacity, uint64_t bytes, uint64_t layers, uint64_t items,
+             uint64_t expansion) {
+  return {{{"Capacity", capacity},
+           {"Size", bytes},
+           {"Number of filters", layers},
+           {"Number of items inserted", items},
+           {"Expansion rate", expansion == 0 ? std::nullopt : std::optional(expansion)}}};
+}
+
+Info info_of(const Entry* entry) {
+  if (const auto* value = value_as<WindowValue>(entry)) {
+    const WindowFilter& filter = value->filter();
+    uint64_t capacity = 0;
+    for (const Layer& layer : filter.layers()) capacity += layer.bytes ? layer.shape.capacity : 0;
+    return info_of(capacity, value->memory_bytes(), filter.layer_count(), value->census().items,
+                   filter.params().expansion);
   }
-  batch.reply<bool>(call.reply, found.span(), [&](auto some) { call.reply.booleans(some); });
+  const BloomFilter& filter = value_as<BloomValue>(entry)->filter();
+  uint64_t bytes = sizeof(BloomValue);
+  for (size_t i = 0; i < filter.layer_count(); ++i) bytes += filter.layer(i).shape.bytes();
+  return info_of(filter.capacity(), bytes, filter.layer_count(), filter.items(),
+                 filter.params().expansion);
 }
 
 void card(Call& call) {
-  if (call.keys.find(call.key) == nullptr) return call.reply.integer(0);
-  if (const BloomValue* value = find_filter(call)) call.reply.count(value->filter().items());
-}
-
-struct InfoField {
-  std::string_view option;
-  std::string_view label;
-  std::optional<uint64_t> value;
-};
-
-std::array<InfoField, 5> info_fields(const BloomFilter& filter) {
-  uint64_t bytes = sizeof(BloomValue);
-  for (size_t i = 0; i < filter.layer_count(); ++i) bytes += filter.layer(i).shape.bytes();
-  const uint64_t expansion = filter.params().expansion;
-  return {
-      {{"capacity", "Capacity", filter.capacity()},
-       {"size", "Size", bytes},
-       {"filters", "Number of filters", filter.layer_count()},
-       {"items", "Number of items inserted", filter.items()},
-       {"expansion", "Expansion rate", expansion == 0 ? std::nullopt : std::optional(expansion)}}};
+  const Entry* entry = call.keys.find(call.key);
+  if (entry == nullptr) return call.reply.integer(0);
+  if (const auto* window = value_as<WindowValue>(entry))
+    return call.reply.count(window->census().items);
+  if (const auto* value = find_filter<BloomValue>(call)) call.reply.count(value->filter().items());
 }
 
 void info(Call& call) {
   if (call.args.size() > 3) return call.reply.error(wrong_arity_error(call.command.name));
-  const BloomValue* value = find_filter(call);
-  if (value == nullptr) return;
-  const auto all = info_fields(value->filter());
-  std::span<const InfoField> fields = all;
-  if (call.args.size() == 3) {
-    const auto* field = std::ranges::find(all, to_lower(call.args[2]), &InfoField::option);
-    if (field == all.end()) return call.reply.error("Invalid information value");
-    fields = {field, 1};
-  }
-  const bool is_labelled = fields.size() > 1 || call.reply.is_resp3();
-  is_labelled ? call.reply.map(fields.size()) : call.reply.array(1);
-  for (const InfoField& field : fields) {
-    if (is_labelled) call.reply.status(field.label);
-    field.value ? call.reply.count(*field.value) : call.reply.null();
-  }
+  if (find_filter(call, kTypes) == nullptr) return;
+  const Info fields = info_of(call.keys.find(call.key));
+  if (call.args.size() == 2) return write_info(call.reply, fields);
+  const auto* option = std::ranges::find(kInfoOptions, to_lower(call.args[2]));
+  if (option == kInfoOptions.end()) return call.reply.error("Invalid information value");
+  const InfoField& field = fields[static_cast<size_t>(option - kInfoOptions.begin())];
+  if (call.reply.is_resp3()) return write_info(call.reply, {&field, 1});
+  call.reply.array(1);
+  field.value ? call.reply.count(*field.value) : call.reply.null();
 }
 
-// Clients stop at iterator 0 and drop its data, so the last piece needs an iterator of its own.
-// This one is above the cursors of any filter below 4 TiB, and exact as a JavaScript number.
-constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
-
 void scandump(Call& call) {
-  const BloomValue* value = find_filter(call);
-  if (value == nullptr) return;
-  // Its early pieces could be empty, and the last one say that it is whole.
-  if (value->is_loading()) return call.reply.error(kStillLoading);
+  const FilterValue* filter = find_filter(call, kTypes);
+  if (filter == nullptr) return;
   const auto iterator = parse_integer(call.args[2]);
   if (!iterator) return call.reply.error("Second argument must be numeric");
-  const Entry& entry = *call.keys.find(call.key);
-  std::string chunk;
-  int64_t next = 0;
-  if (*iterator == 0) {
-    save_header_chunk(entry, chunk);
-    next = Value::kFirstPiece;
-  } else if (*iterator != kAfterLastPiece) {
-    const auto cursor = save_piece_chunk(entry, static_cast<Value::Cursor>(*iterator), chunk);
-    if (!cursor) return call.reply.error(cursor.error());
-    next = *cursor == Value::kNoMorePieces ? kAfterLastPiece : static_cast<int64_t>(*cursor);
-  }
-  call.reply.array(2);
-  call.reply.integer(next);
-  call.reply.bulk(chunk);
+  dump_chunk(call, *filter, *iterator, false);
 }
 
 void loadchunk(Call& call) {
   const auto iterator = parse_integer(call.args[2]);
   if (!iterator) return call.reply.error("ERR Second argument must be numeric");
-  const std::string_view chunk = call.args[3];
-  if (*iterator == Value::kFirstPiece && call.keys.find(call.key) == nullptr) {
-    auto value = load_header_chunk(chunk, BloomValue::kType, call.keys.budget());
-    if (install(call, std::move(value)) != nullptr) call.reply.ok();
-  } else if (BloomValue* value = find_filter(call)) {
-    const auto piece = piece_of_chunk(chunk);
-    const Status loaded = piece ? value->add_piece(*piece, call.keys, call.key) : piece.error();
-    if (!loaded) return call.reply.error(loaded.error());
-    call.keys.note_write(call.key);
-    call.reply.ok();
-  }
+  load_chunk(call, *iterator, kTypes);
 }
 
-constexpr CommandFlags kAdds = kWrite | kGrows | kStartsShared;
+// Why the entry cannot be merged; empty if it can.
+std::string_view merge_obstacle(const Entry* entry) {
+  // A source that has expired or was misspelt would leave its items out of the union.
+  if (entry == nullptr) return kNotFound;
+  if (value_as<WindowValue>(entry) != nullptr) return "ERR a filter with a WINDOW cannot be merged";
+  if (value_as<BloomValue>(entry) == nullptr) return kWrongType;
+  return entry->value()->is_loading() ? kStillLoading : "";
+}
+
+// The union is a new value, which the log gets whole.
+void merge(Call& call) {
+  const resp::Args sources = call.command.keys.counted(call.args);
+  if (sources.size() != call.args.size() - 3) {
+    return call.reply.error("ERR numkeys must be the number of source keys");
+  }
+  const Entry* target = call.keys.find(call.key);
+  std::vector<const Entry*> entries(target != nullptr ? 1 : 0, target);
+  for (const std::string_view name : sources)
+    entries.push_back(call.keys.find(call.keys.key(name)));
+  std::vector<const BloomValue*> values;
+  boost::unordered_flat_set<const Entry*> seen;
+  size_t bytes = 0;
+  for (const Entry* entry : entries) {
+    if (const std::string_view obstacle = merge_obstacle(entry); !obstacle.empty())
+      return call.reply.error(obstacle);
+    if (!seen.insert(entry).second) continue;
+    values.push_back(value_as<BloomValue>(entry));
+    bytes += entry->memory_bytes();
+  }
+  if (call.move_to_background_if(bytes > kMaxLoopBytes)) return;
+  const UnixMillis created_at = target != nullptr ? values.front()->created_at() : call.keys.now();
+  auto merged = BloomValue::merge(values, created_at, call.keys.budget());
+  if (merged && target != nullptr)
+    static_cast<BloomValue&>(**merged).take_query_counts(*values.front());
+  auto entry = merged ? call.keys.make_entry(call.key, std::move(*merged)) : merged.error();
+  if (!entry) return call.reply.error(entry.error());
+  call.keys.install(call.key, std::move(*entry),
+                    target != nullptr ? call.keys.deadline(call.key, *target) : std::nullopt);
+  call.reply.ok();
+}
 
 constexpr auto kCommands = std::to_array<Command>({
     {"bf.reserve", -4, kWrite | kGrows | kReserves, kOneKey,
-     "key error_rate capacity [EXPANSION expansion] [NONSCALING] [SEED seed] [SHARDS shards] "
-     "[EX seconds]",
-     "Creates an empty Bloom filter.", reserve},
+     "key error_rate capacity [EXPANSION expansion] [NONSCALING] [WINDOW seconds] [SEED seed] "
+     "[SHARDS shards] [EX seconds]",
+     "Creates an empty Bloom filter. With a WINDOW it forgets old items.", reserve},
     {"bf.add", 3, kAdds | kItemBatch, kOneKey, "key item",
      "Adds an item, and tells whether it was new. Creates a missing filter.", add<false>},
     {"bf.madd", -3, kAdds | kItemBatch, kOneKey, "key item [item ...]",
@@ -321,6 +252,10 @@ constexpr auto kCommands = std::to_array<Command>({
     {"bf.card", 2, kRead | kFast, kOneKey, "key", "Counts the adds that were new.", card},
     {"bf.info", -2, kRead | kFast, kOneKey, "key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]",
      "Gives a filter's classic figures. STATS gives more.", info},
+    {"bf.merge", -4, kWrite | kGrows | kCopiesValue, kKeyAndCountedKeys,
+     "key numkeys source [source ...]",
+     "Adds all that the source filters hold, if the error rate allows. Creates a missing filter.",
+     merge},
     {"bf.scandump", 3, kRead | kFast, kOneKey, "key iterator",
      "Gives the next iterator and chunk of a filter. 0 starts and ends.", scandump},
     {"bf.loadchunk", 4, kWrite | kGrows, kOneKey, "key iterator data",
@@ -330,5 +265,7 @@ constexpr auto kCommands = std::to_array<Command>({
 }  // namespace
 
 CommandGroup bloom_commands() { return {"bloom", kCommands}; }
+
+Planner bloom_planner() { return {"bloom", "BF.RESERVE key {error} {capacity}", read_design}; }
 
 }  // namespace winnow

@@ -24,6 +24,4 @@ inline BloomLayerShape get_shape(ByteReader& in) {
           .bits_per_line = in.get<uint8_t>()};
 }
 
-inline Error bad_data() { return {"received bad data"}; }
-
 }  // namespace winnow::bloom

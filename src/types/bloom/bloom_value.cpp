@@ -2,10 +2,21 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "types/filter/shard_locks.h"
 
 namespace winnow {
+
+namespace {
+
+void add_layout(const BloomLayerShape& shape, Stats& stats) {
+  stats.insert(stats.end(), {{"lines_per_item", uint64_t{shape.lines}},
+                             {"bits_per_line", uint64_t{shape.bits_per_line}}});
+}
+
+}  // namespace
 
 static_assert(sizeof(BloomValue) <= kCacheLineBytes, "a tiny filter's memory depends on this");
 
@@ -17,19 +28,50 @@ const ValueType BloomValue::kType{.name = "bloom",
                                   .load_header = load_header,
                                   .make_stand_in = make_stand_in};
 
-Result<OwnedValue> BloomValue::create(const BloomParams& params, UnixMillis now,
-                                      MemoryBudget& budget) {
-  return allocate(params, plan_bloom_layer(params, 0, params.capacity),
-                  {now, FilterState::kOpen, kNoMorePieces}, budget);
+Design BloomValue::design(const FilterParams& params, Deadline deadline) {
+  const BloomLayerShape first = plan_bloom_layer(params, 0, params.capacity);
+  Design design{
+      heap_size(sizeof(BloomValue)) + BloomFilter::bytes_to_plan(params, first),
+      {{"shards", uint64_t{first.shards}}},
+      deadline,
+      [=](UnixMillis now, MemoryBudget& budget) { return allocate(params, first, {now}, budget); }};
+  add_layout(first, design.figures);
+  return design;
 }
 
-Result<OwnedValue> BloomValue::allocate(const BloomParams& params, const BloomLayerShape& first,
+Result<OwnedValue> BloomValue::create(const FilterParams& params, UnixMillis now,
+                                      MemoryBudget& budget) {
+  return allocate(params, plan_bloom_layer(params, 0, params.capacity), {now}, budget);
+}
+
+Result<OwnedValue> BloomValue::allocate(const FilterParams& params, const BloomLayerShape& first,
                                         const Origin& origin, MemoryBudget& budget) {
   OwnedValue value(nullptr, {&budget});
   const Status spent =
       budget.spend(heap_size(sizeof(BloomValue)) + BloomFilter::bytes_to_create(params, first),
-                   [&] { value.reset(new BloomValue(params, first, origin)); });
+                   [&] { value.reset(new BloomValue({params, first}, origin)); });
   if (!spent) return spent.error();
+  return value;
+}
+
+Result<OwnedValue> BloomValue::merge(std::span<const BloomValue* const> values,
+                                     UnixMillis created_at, MemoryBudget& budget) {
+  Origin origin{created_at};
+  std::vector<const BloomFilter*> filters;
+  filters.reserve(values.size());
+  for (const BloomValue* value : values) {
+    filters.push_back(&value->filter_);
+    if (value->is_degraded()) origin.state = FilterState::kDegraded;
+  }
+  // The layers are charged as they are made, and in the end the value for what it has.
+  size_t charged = 0;
+  const auto refund = [&](const size_t* bytes) { budget.release(*bytes); };
+  const std::unique_ptr<size_t, decltype(refund)> refund_at_end(&charged, refund);
+  auto merged = BloomFilter::merge(
+      filters, [&](size_t bytes) { return budget.spend(bytes, [&] { charged += bytes; }); });
+  if (!merged) return merged.error();
+  OwnedValue value(new BloomValue(std::move(*merged), origin), {&budget});
+  budget.charge(value->memory_bytes());
   return value;
 }
 
@@ -38,10 +80,8 @@ Result<OwnedValue> BloomValue::make_stand_in(MemoryBudget& budget) {
 }
 
 bool BloomValue::degrade() {
-  mark_degraded();
-  skip_pieces();
   filter_.raise_count(filter_.capacity() - filter_.newest_layer().shape.capacity);
-  return true;
+  return FilterValue::degrade();
 }
 
 size_t BloomValue::memory_bytes() const {
@@ -49,46 +89,35 @@ size_t BloomValue::memory_bytes() const {
 }
 
 void BloomValue::add_stats(Stats& stats) const {
-  const BloomParams& params = filter_.params();
   const BloomLayerShape newest = filter_.newest_layer().shape;
   add_filter_stats({.capacity = filter_.capacity(),
                     .items = filter_.items(),
-                    .target_error = params.error,
                     .estimated_error = filter_.estimated_error(),
                     .shards = newest.shards,
-                    .seed = params.seed},
+                    .layers = filter_.layer_count()},
                    stats);
-  stats.insert(stats.end(), {{"layers", filter_.layer_count()},
-                             {"expansion", uint64_t{params.expansion}},
-                             {"lines_per_item", uint64_t{newest.lines}},
-                             {"bits_per_line", uint64_t{newest.bits_per_line}}});
+  add_layout(newest, stats);
 }
 
 bool BloomValue::is_slow_to_write(size_t items) const {
   const uint64_t bytes = filter_.newest_layer().shape.bytes();
   const bool may_grow = filter_.items() + items > filter_.capacity();
-  return !filter_.is_warm() ||
-         (may_grow && bytes * filter_.params().expansion >= BloomFilter::kColdLayerBytes);
+  return !filter_.is_warm() || (may_grow && bytes * filter_.params().expansion >= kColdLayerBytes);
 }
 
-void BloomValue::prefetch(BloomFilter::Items items) const {
+void BloomValue::prefetch(Items items) const {
   for (const std::string_view item : items) filter_.prefetch(item);
 }
 
-void BloomValue::query(BloomFilter::Items items, std::span<bool> found) const {
-  if (state() == FilterState::kDegraded) {
-    std::ranges::fill(found, true);
-    return count_queries(items.size(), items.size());
-  }
-  count_queries(items.size(), filter_.contains(items, found));
+void BloomValue::query(Items items, std::span<bool> found) const {
+  answer(found, [&] { return filter_.contains(items, found); });
 }
 
 Status BloomValue::grow(const BloomLayerShape& shape, MemoryBudget& budget) {
   return budget.spend(filter_.bytes_to_grow(shape), [&] { filter_.grow(shape); });
 }
 
-Status BloomValue::add(BloomFilter::Items items, std::span<AddOutcome> outcomes, KeyAccess& keys,
-                       Key key) {
+Status BloomValue::add(Items items, std::span<AddOutcome> outcomes, KeyAccess& keys, Key key) {
   const auto make_room = [&](const BloomLayerShape& shape) {
     Status grown = grow(shape, keys.budget());
     if (grown) record_growth(keys, key);
@@ -98,8 +127,8 @@ Status BloomValue::add(BloomFilter::Items items, std::span<AddOutcome> outcomes,
   return filter_.add(items, outcomes, std::ref(make_room), std::ref(witness));
 }
 
-bool BloomValue::try_add_in_parallel(BloomFilter::Items items, std::span<AddOutcome> outcomes,
-                                     KeyAccess& keys, Key key) {
+bool BloomValue::try_add_in_parallel(Items items, std::span<AddOutcome> outcomes, KeyAccess& keys,
+                                     Key key) {
   if (filter_.newest_layer().shape.shards == 1) return false;
   const ShardLocks locks(this);
   std::atomic<uint64_t>& under_way = locks.adds_under_way();

@@ -7,22 +7,29 @@ uint16_t FilterValue::next_serial() {
   return ++last;
 }
 
+bool FilterValue::degrade() {
+  state_ = static_cast<uint8_t>(FilterState::kDegraded);
+  skip_pieces();
+  return true;
+}
+
 void FilterValue::add_filter_stats(const Figures& figures, Stats& stats) const {
   const uint64_t filtered = filtered_.load(std::memory_order_relaxed);
   const uint64_t fallbacks = fallbacks_.load(std::memory_order_relaxed);
-  const bool is_degraded = state() == FilterState::kDegraded;
   stats.insert(
       stats.end(),
-      {{"state", is_degraded ? "degraded" : "open"},
+      {{"state", is_degraded() ? "degraded" : "open"},
        {"capacity", figures.capacity},
        {"items", figures.items},
        {"fill_ratio", static_cast<double>(figures.items) / static_cast<double>(figures.capacity)},
-       {"target_error", figures.target_error},
-       {"estimated_error", is_degraded ? 1.0 : figures.estimated_error},
+       {"target_error", params().error},
+       {"estimated_error", is_degraded() ? 1.0 : std::min(figures.estimated_error, 1.0)},
        {"shards", figures.shards},
        {"hash", "xxh3-128"},
-       {"seed", figures.seed},
+       {"seed", params().seed},
        {"created_at", static_cast<uint64_t>(created_at())},
+       {"layers", figures.layers},
+       {"expansion", uint64_t{params().expansion}},
        {"queries", filtered + fallbacks},
        {"filtered", filtered},
        {"fallbacks", fallbacks},

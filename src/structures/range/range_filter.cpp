@@ -1,0 +1,360 @@
+// The integers are cut into aligned spans. A value is stored as its span's hash plus its offset, so
+// a range is a range of stored numbers, and its error is the same wherever it lies. That is the
+// idea of Costa, Ferragina and Vinciguerra, "Grafite", and of Eslami and Dayan, "Memento Filter".
+//
+// In both, the values of one span lie together, so dense ones make inserts slow. Here a span is a
+// node that takes four values and passes later ones on to eight smaller nodes, each with a hash of
+// its own. A query asks a node's children only if it is full, which it then stays. The work follows
+// the logarithm of the reach, whatever the values are.
+//
+// A string is stored as a node for each of its prefixes, and one for the whole.
+#include "winnow/range_filter.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <boost/container/small_vector.hpp>
+#include <cmath>
+
+#include "structures/layered/batch.h"
+#include "structures/layered/sizing.h"
+#include "structures/range/table.h"
+
+namespace winnow {
+namespace {
+
+using range::kMaxLeafShift;
+using range::Node;
+using range::Verdict;
+using Blueprint = LayeredFilter::Blueprint;
+using Nodes = boost::container::small_vector<Node, kMaxProbes>;
+
+constexpr uint32_t kChildBits = 3;
+// A wider range is answered "maybe": by then it mostly would be.
+constexpr uint64_t kMaxQueriedNodes = 1024;
+
+// The first nodes are at most a quarter of the reach. That bounds what their children add to the
+// error.
+uint8_t top_shift(uint64_t max_range) {
+  return static_cast<uint8_t>(std::max<uint64_t>(std::bit_width(max_range), 3) - 3);
+}
+
+// The most stored numbers that one query can match: its width, and the full nodes at its two ends.
+double numbers_covered(uint64_t max_range) {
+  const uint8_t shift = top_shift(max_range);
+  const double ends = shift > kMaxLeafShift ? 2 * std::ldexp(8.0 / 7, shift) : 0;
+  return std::max(1.0, static_cast<double>(max_range)) + ends;
+}
+
+// At worst no two strings share a prefix, as far as there are so many.
+double entries_for(uint64_t values, uint64_t prefix_bytes) {
+  auto entries = static_cast<double>(values);
+  for (uint64_t bytes = 1; bytes <= prefix_bytes; ++bytes) {
+    entries += std::min(static_cast<double>(values),
+                        std::ldexp(1, static_cast<int>(8 * std::min<uint64_t>(bytes, 8))));
+  }
+  return entries;
+}
+
+LayerShape plan_layer(const Blueprint& blueprint, size_t index, uint64_t capacity) {
+  const double entries_per_number =
+      error_budget(blueprint.params, index) / numbers_covered(blueprint.options[0]);
+  // A place gets 0.7 to 1.4 entries, which costs the fewest bits.
+  const double bits = std::round(-std::log2(entries_per_number));
+  const double entries_per_group = range::kPlaces * entries_per_number * std::exp2(bits);
+  const Spread spread(entries_for(capacity, blueprint.options[1]), blueprint.params.shards,
+                      0.9 * 8 * LayerShape::kMaxSegmentBytes / (bits + 5));
+  // The values of a node come together, which doubles the deviation.
+  const double limit = std::ceil(spread.most(2 * 4.5));
+  const double groups = std::ceil(limit / entries_per_group);
+  // The spare room keeps the rows of groups that an insert must move short.
+  const double entry_bits = std::max(limit * (bits + 1.4), spread.mean * (bits + 1.9));
+  const double step = std::ceil(((entry_bits / groups) + range::kPlaces + 4) / 8);
+  const double overhang = groups == 1 ? 0 : std::min(400.0, 6 * std::sqrt(limit)) * (bits + 1) / 8;
+  const double bytes = range::kHeaderBytes + (groups * (range::kDirectoryBytes + step)) + overhang +
+                       range::kPaddingBytes;
+  return {.capacity = capacity,
+          .segments = spread.segments,
+          .segment_bytes = static_cast<uint32_t>(std::ceil(bytes / 8)) * 8,
+          .limit = static_cast<uint32_t>(limit),
+          .cells = static_cast<uint32_t>(groups),
+          .step = static_cast<uint32_t>(step),
+          .bits = static_cast<uint8_t>(bits)};
+}
+
+Status validate(RangeReach reach, double error) {
+  if ((reach.max_range == 0) == (reach.prefix_bytes == 0)) {
+    return Error{"a range filter has either a range or a prefix length, of at least 1"};
+  }
+  if (reach.prefix_bytes > RangeReach::kMaxPrefixBytes)
+    return Error{"prefix length must be in the range [1, 256]"};
+  if (std::max(1.0, static_cast<double>(reach.max_range)) >
+      RangeReach::kMaxRangeOverError * error) {
+    return Error{"the range divided by the error rate must be at most 1e13"};
+  }
+  return {};
+}
+
+// Keeps the order.
+uint64_t as_unsigned(int64_t value) { return static_cast<uint64_t>(value) ^ (uint64_t{1} << 63U); }
+
+// Appends the nodes of 2^shift values that hold the range.
+__attribute__((flatten)) void cut(uint64_t first, uint64_t last, uint8_t shift, size_t item,
+                                  uint64_t seed, Nodes& nodes) {
+  for (uint64_t start = first;;) {
+    const uint64_t end = std::min(last, start | ((uint64_t{1} << shift) - 1));
+    const std::array<uint64_t, 2> name{start >> shift, shift};
+    nodes.push_back({xxh3_128({reinterpret_cast<const char*>(name.data()), sizeof name}, seed),
+                     start, end, static_cast<uint32_t>(item), shift, Verdict::kAbsent});
+    if (end == last) return;
+    start = end + 1;
+  }
+}
+
+Node string_node(std::string_view bytes, uint64_t seed, size_t item) {
+  return {xxh3_128(bytes, seed), 0, 0, static_cast<uint32_t>(item), 0, Verdict::kAbsent};
+}
+
+// Its own seed tells a whole string from a prefix.
+Node whole_string_node(std::string_view bytes, uint64_t seed, size_t item) {
+  return string_node(bytes, ~seed, item);
+}
+
+bool is_settled(const Node& node) {
+  return node.verdict == Verdict::kFound || node.verdict == Verdict::kAdded;
+}
+
+// Takes the roots that are not settled through one layer, a level at a time.
+template <class Visit>
+void walk(const LayeredFilter& filter, Nodes& roots, FilterHost& host, Visit visit) {
+  std::array<Nodes, 2> levels;
+  for (size_t i = 0; i < roots.size(); ++i) {
+    if (!is_settled(roots[i])) levels[0].emplace_back(roots[i]).item = static_cast<uint32_t>(i);
+  }
+  for (size_t depth = 0; !levels[depth % 2].empty(); ++depth) {
+    Nodes& nodes = levels[depth % 2];
+    for (size_t start = 0; start < nodes.size(); start += kMaxProbes) {
+      by_shard(filter, std::span(&nodes[start], std::min(kMaxProbes, nodes.size() - start)), host,
+               visit);
+    }
+    for (const Node& node : nodes) {
+      if (node.verdict == Verdict::kAskChildren) {
+        cut(node.first, node.last, static_cast<uint8_t>(node.shift - kChildBits), node.item,
+            filter.params().seed, levels[(depth + 1) % 2]);
+      } else if (!is_settled(roots[node.item])) {
+        roots[node.item].verdict = node.verdict;
+      }
+    }
+    nodes.clear();
+  }
+}
+
+// In the layers before `end`.
+void search(const LayeredFilter& filter, size_t end, Nodes& roots, FilterHost& host) {
+  for (size_t index = end; index-- > 0;) {
+    const Layer& layer = filter.layers()[index];
+    if (layer.bytes)
+      walk(filter, roots, host, [&](std::span<Node> nodes) { range::search(layer, nodes); });
+  }
+}
+
+bool finds_any(const LayeredFilter& filter, Nodes& roots, FilterHost& host) {
+  search(filter, filter.layers().size(), roots, host);
+  return std::ranges::any_of(roots, is_settled);
+}
+
+// Grows the filter as needed while `room` has no error.
+void insert(LayeredFilter& filter, Nodes& roots, Status& room, FilterHost& host) {
+  search(filter, filter.newest_layer(), roots, host);
+  do {
+    const auto newest = static_cast<uint8_t>(filter.newest_layer());
+    walk(filter, roots, host, [&](std::span<Node> nodes) {
+      range::insert(filter.layers()[newest], newest, nodes, host);
+    });
+    if (std::ranges::all_of(roots, is_settled)) return;
+    if (room) room = filter.grow(host);
+  } while (room);
+}
+
+// Gives how many were added.
+uint64_t take_outcomes(const Nodes& roots, AddOutcome* outcomes) {
+  uint64_t added = 0;
+  for (const Node& root : roots) {
+    const bool is_new = root.verdict == Verdict::kAdded;
+    if (is_settled(root)) outcomes[root.item] = is_new ? AddOutcome::kAdded : AddOutcome::kPresent;
+    added += is_new ? 1 : 0;
+  }
+  return added;
+}
+
+// Calls work(batch, start) for each batch of the values.
+template <class Value, class Work>
+void for_each_batch(std::span<const Value> values, Work work) {
+  for (size_t start = 0; start < values.size(); start += kMaxProbes) {
+    work(values.subspan(start, std::min(kMaxProbes, values.size() - start)), start);
+  }
+}
+
+template <class Value, class AppendRoot>
+size_t find_each(const LayeredFilter& filter, std::span<const Value> values, std::span<bool> found,
+                 FilterHost& host, AppendRoot append_root) {
+  for_each_batch(values, [&](std::span<const Value> batch, size_t start) {
+    Nodes roots;
+    for (const Value value : batch) append_root(value, roots);
+    search(filter, filter.layers().size(), roots, host);
+    std::ranges::transform(roots, &found[start], is_settled);
+  });
+  return static_cast<size_t>(std::ranges::count(found, true));
+}
+
+}  // namespace
+
+const LayeredFilter::Rules RangeFilter::kRules{
+    .has_tallies = false,
+    .accepts =
+        [](const Blueprint& blueprint, const LayerShape& shape, const LayerShape*) {
+          return validate({blueprint.options[0], blueprint.options[1]}, blueprint.params.error) &&
+                 range::accepts(shape);
+        },
+    .is_sound = range::is_sound,
+    .plan_later = [](const Blueprint& blueprint, const LayerShape&, size_t index,
+                     uint64_t capacity) { return plan_layer(blueprint, index, capacity); },
+    .prefetch = range::prefetch_edit,
+    .apply = [](LayeredFilter& filter, const Edit& edit,
+                FilterHost&) { return range::apply(filter.layers()[edit.layer], edit); }};
+
+Result<Blueprint> RangeFilter::plan(const FilterParams& params, RangeReach reach) {
+  for (const Status& valid : {validate(params), validate(reach, params.error)}) {
+    if (!valid) return valid.error();
+  }
+  Blueprint blueprint{&kRules, with_shards(params, 200'000), {reach.max_range, reach.prefix_bytes}};
+  blueprint.first = plan_layer(blueprint, 0, params.capacity);
+  return blueprint;
+}
+
+Result<RangeFilter> RangeFilter::create(const FilterParams& params, RangeReach reach) {
+  return create_from<RangeFilter>(plan(params, reach));
+}
+
+AddOutcome RangeFilter::add(int64_t value) {
+  AddOutcome outcome{};
+  add(Integers(&value, 1), {&outcome, 1});
+  return outcome;
+}
+
+void RangeFilter::add(Integers values, std::span<AddOutcome> outcomes) {
+  std::ranges::fill(outcomes, AddOutcome::kNoRoom);
+  std::ignore = add_pending(values, outcomes, FilterHost::none());
+}
+
+Status RangeFilter::add_pending(Integers values, std::span<AddOutcome> outcomes, FilterHost& host) {
+  const uint8_t shift = top_shift(reach().max_range);
+  Status room;
+  for_each_batch(values, [&](Integers batch, size_t start) {
+    Nodes roots;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (outcomes[start + i] != AddOutcome::kNoRoom) continue;
+      cut(as_unsigned(batch[i]), as_unsigned(batch[i]), shift, i, params().seed, roots);
+    }
+    insert(*this, roots, room, host);
+    take_outcomes(roots, &outcomes[start]);
+  });
+  return room;
+}
+
+size_t RangeFilter::contains(Integers values, std::span<bool> found, FilterHost& host) const {
+  const uint8_t shift = top_shift(reach().max_range);
+  return find_each(*this, values, found, host, [&](int64_t value, Nodes& roots) {
+    cut(as_unsigned(value), as_unsigned(value), shift, 0, params().seed, roots);
+  });
+}
+
+bool RangeFilter::overlaps(int64_t min, int64_t max, FilterHost& host) const {
+  if (min > max) return false;
+  const uint8_t shift = top_shift(reach().max_range);
+  if ((as_unsigned(max) - as_unsigned(min)) >> shift >= kMaxQueriedNodes) return !is_empty(host);
+  Nodes roots;
+  cut(as_unsigned(min), as_unsigned(max), shift, 0, params().seed, roots);
+  return finds_any(*this, roots, host);
+}
+
+AddOutcome RangeFilter::add(std::string_view value) {
+  AddOutcome outcome{};
+  add(Items(&value, 1), {&outcome, 1});
+  return outcome;
+}
+
+void RangeFilter::add(Items values, std::span<AddOutcome> outcomes) {
+  std::ranges::fill(outcomes, AddOutcome::kNoRoom);
+  std::ignore = add_pending(values, outcomes, FilterHost::none());
+}
+
+Status RangeFilter::add_pending(Items values, std::span<AddOutcome> outcomes, FilterHost& host) {
+  Status room;
+  for_each_batch(values, [&](Items batch, size_t start) {
+    Nodes roots;
+    std::string_view previous;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (outcomes[start + i] != AddOutcome::kNoRoom) continue;
+      const std::string_view prefix = batch[i].substr(0, reach().prefix_bytes);
+      auto bytes =
+          static_cast<size_t>(std::ranges::mismatch(prefix, previous).in1 - prefix.begin());
+      while (bytes < prefix.size())
+        roots.push_back(string_node(prefix.substr(0, ++bytes), params().seed, i));
+      previous = prefix;
+    }
+    insert(*this, roots, room, host);
+    // A string is stored last, so that its outcome speaks for its prefixes. The later ones may
+    // share a prefix that was refused.
+    const auto refused = std::ranges::find_if_not(roots, is_settled);
+    const size_t end = refused == roots.end() ? batch.size() : refused->item;
+    roots.clear();
+    for (size_t i = 0; i < end; ++i) {
+      if (outcomes[start + i] == AddOutcome::kNoRoom)
+        roots.push_back(whole_string_node(batch[i], params().seed, i));
+    }
+    insert(*this, roots, room, host);
+    add_to_counter(take_outcomes(roots, &outcomes[start]), host);
+  });
+  return room;
+}
+
+size_t RangeFilter::contains(Items values, std::span<bool> found, FilterHost& host) const {
+  return find_each(*this, values, found, host, [&](std::string_view value, Nodes& roots) {
+    roots.push_back(whole_string_node(value, params().seed, 0));
+  });
+}
+
+bool RangeFilter::has_prefix(std::string_view prefix, FilterHost& host) const {
+  if (prefix.empty()) return !is_empty(host);
+  Nodes roots{string_node(prefix.substr(0, reach().prefix_bytes), params().seed, 0)};
+  return finds_any(*this, roots, host);
+}
+
+// It stops at the first segment that holds something.
+bool RangeFilter::is_empty(FilterHost& host) const {
+  const Layer& first = layers().front();
+  const uint64_t per_shard = first.shape.segments / params().shards;
+  for (uint64_t segment = 0; segment < first.shape.segments; ++segment) {
+    const ShardLock lock(host, static_cast<uint32_t>(segment / per_shard));
+    if (first.load(segment) != 0) return false;
+  }
+  return layers().size() == 1;
+}
+
+Census RangeFilter::census(FilterHost& host) const {
+  Census census;
+  for (const Layer& layer : layers()) census.capacity += layer.shape.capacity;
+  for_each_segment(host, [&](size_t index, uint64_t segment) {
+    const Layer& layer = layers()[index];
+    const double numbers =
+        std::ldexp(static_cast<double>(layer.shape.segments * layer.shape.cells) * range::kPlaces,
+                   layer.shape.bits);
+    census.items += layer.load(segment);
+    census.estimated_error += layer.load(segment) * numbers_covered(reach().max_range) / numbers;
+  });
+  if (holds_strings()) census.items = counter();
+  return census;
+}
+
+}  // namespace winnow

@@ -1,0 +1,116 @@
+#include "types/counting/counting_commands.h"
+
+#include <array>
+#include <optional>
+
+#include "types/layered/layered_commands.h"
+
+namespace winnow {
+namespace {
+
+Design read_design(const Call& call, ArgReader& args) {
+  const Reservation reservation = read_reservation(call, args, [] { return false; });
+  return CountingValue::design(CountingFilter::plan(reservation.params), reservation.deadline,
+                               args);
+}
+
+void reserve(Call& call) { reserve_filter(call, read_design, std::array{&CountingValue::kType}); }
+
+template <bool kAsArrays>
+void add(Call& call) {
+  const ItemBatch batch(call, 2, kAsArrays);
+  Adds<CountingValue> adds(call, batch.items().size());
+  const bool has_run = adds.run_or_create(
+      [&](CountingFilter& filter, auto outcomes, FilterHost& host) {
+        return filter.add_pending(batch.items(), outcomes, host);
+      },
+      [&] { return CountingFilter::plan(default_params(call)); });
+  if (has_run) reply_with_outcomes(call, batch, adds.outcomes(), adds.room());
+}
+
+template <bool kAsArrays>
+void exists(Call& call) {
+  if (refuse_other_type<CountingValue>(call)) return;
+  query_items<CountingValue>(call, kAsArrays);
+}
+
+void del(Call& call) {
+  if (remove_items<CountingValue>(call) == Written::kNoFilter &&
+      !refuse_other_type<CountingValue>(call)) {
+    call.refuse_all(kNotFound);
+  }
+}
+
+void count(Call& call) {
+  if (!refuse_other_type<CountingValue>(call)) count_items<CountingValue>(call);
+}
+
+void info(Call& call) {
+  const auto* value = find_filter<CountingValue>(call);
+  if (value == nullptr) return;
+  const auto census = value->census();
+  write_info(call.reply,
+             std::to_array<InfoField>({{"Capacity", census.capacity},
+                                       {"Size", value->memory_bytes()},
+                                       {"Number of filters", value->filter().layer_count()},
+                                       {"Number of items inserted", census.items},
+                                       {"Number of saturated counters", census.saturated}}));
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"cbf.reserve", -4, kWrite | kGrows | kReserves, kOneKey,
+     "key error_rate capacity [EXPANSION expansion] [NONSCALING] [SEED seed] [SHARDS shards] [EX "
+     "seconds]",
+     "Creates an empty counting Bloom filter.", reserve},
+    {"cbf.add", 3, kAdds | kItemBatch, kOneKey, "key item",
+     "Adds one more copy of an item, and tells whether it was the first. Creates a missing filter.",
+     add<false>},
+    {"cbf.madd", -3, kAdds | kItemBatch, kOneKey, "key item [item ...]",
+     "CBF.ADD for several items.", add<true>},
+    {"cbf.exists", 3, kRead | kFast | kItemBatch, kOneKey, "key item",
+     "Gives 0 if the item is certainly not there, else 1.", exists<false>},
+    {"cbf.mexists", -3, kRead | kFast | kItemBatch, kOneKey, "key item [item ...]",
+     "CBF.EXISTS for several items.", exists<true>},
+    {"cbf.del", 3, kWrite | kFast | kStartsShared | kItemBatch, kOneKey, "key item",
+     "Removes one copy of an item, which must have been added.", del},
+    {"cbf.count", 3, kRead | kFast | kItemBatch, kOneKey, "key item",
+     "Gives at least the item's count of copies, up to 15.", count},
+    {"cbf.info", 2, kRead | kFast, kOneKey, "key",
+     "Gives a filter's main figures. STATS gives more.", info},
+});
+
+}  // namespace
+
+const ValueType CountingValue::kType{.name = "counting",
+                                     .id = 4,
+                                     .redis_name = "counting",
+                                     .family = kFilterFamily,
+                                     .format_version = 1,
+                                     .load_header = load_header,
+                                     .make_stand_in = [](MemoryBudget& budget) {
+                                       return create(CountingFilter::plan({}), unix_millis(),
+                                                     budget);
+                                     }};
+
+void CountingValue::add_layout(const LayerShape& shape, Stats& stats) {
+  stats.push_back({"counters_per_item", uint64_t{shape.step} * shape.bits});
+}
+
+void CountingValue::add_stats(Stats& stats) const {
+  const auto counted = census();
+  add_figures(counted, stats);
+  stats.insert(stats.end(),
+               {{"counters", counted.counters}, {"saturated_counters", counted.saturated}});
+}
+
+void CountingValue::prefetch(Items items) const {
+  for (const std::string_view item : items) filter().prefetch(item);
+}
+
+CommandGroup counting_commands() { return {"counting", kCommands}; }
+
+Planner counting_planner() {
+  return {"counting", "CBF.RESERVE key {error} {capacity}", read_design};
+}
+
+}  // namespace winnow

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "command/command.h"
+#include "types/layered/layered_value.h"
+#include "winnow/counting_filter.h"
+
+namespace winnow {
+
+class CountingValue final : public LayeredValueOf<CountingValue, CountingFilter> {
+ public:
+  static const ValueType kType;
+  using LayeredValueOf::LayeredValueOf;
+
+  static void add_layout(const LayerShape& shape, Stats& stats);
+  void add_stats(Stats& stats) const override;
+  void prefetch(Items items) const override;
+};
+
+CommandGroup counting_commands();
+Planner counting_planner();
+
+}  // namespace winnow

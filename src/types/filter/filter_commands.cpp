@@ -1,0 +1,173 @@
+#include "types/filter/filter_commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "command/expiry_argument.h"
+#include "keyspace/chunks.h"
+
+namespace winnow {
+namespace {
+
+bool holds_one_of(const Entry& entry, ValueTypes types) {
+  return entry.value() != nullptr && std::ranges::count(types, &entry.value()->type()) != 0;
+}
+
+// Clients stop at iterator 0 and drop its data, so the last piece needs an iterator of its own.
+// This one is above the cursors of any filter below 4 TiB, and exact as a JavaScript number.
+constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
+
+}  // namespace
+
+FilterValue* find_filter(Call& call, ValueTypes types) {
+  const Entry* entry = call.keys.find(call.key);
+  if (entry != nullptr && holds_one_of(*entry, types))
+    return static_cast<FilterValue*>(entry->value());
+  call.refuse_all(entry == nullptr ? kNotFound : kWrongType);
+  return nullptr;
+}
+
+bool install_filter(Call& call, Result<OwnedValue> value, Deadline deadline) {
+  auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
+  if (!entry) {
+    call.refuse_all(entry.error());
+    return false;
+  }
+  call.keys.install_blank(call.key, std::move(*entry), deadline);
+  return true;
+}
+
+void reserve_filter(Call& call, ReadDesign read_design, ValueTypes types) {
+  ArgReader args(call.args, 2);
+  const Design design = read_design(call, args);
+  if (const Entry* entry = call.keys.find(call.key))
+    args.fail(holds_one_of(*entry, types) ? kItemExists : kWrongType);
+  if (args.refused(call.reply)) return;
+  if (install_filter(call, design.create(call.keys.now(), call.keys.budget()), design.deadline))
+    call.reply.ok();
+}
+
+FilterParams default_params(const Call& call) {
+  const Settings& settings = call.server.settings;
+  return {.capacity = settings.bloom_capacity,
+          .error = settings.bloom_error,
+          .expansion = static_cast<uint32_t>(settings.bloom_expansion)};
+}
+
+double read_error_rate(ArgReader& args, Complaints complaints) {
+  const double error = args.real(complaints.not_a_number);
+  args.require(error > 0 && error < 1, complaints.out_of_range);
+  args.require(error >= FilterParams::kMinError, "ERR error rate must be at least 1e-20");
+  return std::min(error, FilterParams::kMaxError);
+}
+
+uint64_t read_capacity(ArgReader& args, Complaints complaints) {
+  const auto capacity = static_cast<uint64_t>(args.integer(complaints.not_a_number));
+  args.require(capacity >= 1 && capacity <= Settings::kMaxFilterCapacity, complaints.out_of_range);
+  return capacity;
+}
+
+uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view complaint) {
+  args.require(expansion >= 0 && expansion <= FilterParams::kMaxExpansion, complaint);
+  return static_cast<uint32_t>(expansion);
+}
+
+void read_common_option(const Call& call, ArgReader& args, Reservation& reservation) {
+  if (args.take("seed")) {
+    reservation.params.seed = args.unsigned_integer("ERR seed must be an unsigned 64-bit integer");
+  } else if (args.take("shards")) {
+    constexpr std::string_view kBadShards = "ERR shards must be in the range [1, 256]";
+    const uint64_t shards = args.unsigned_integer(kBadShards);
+    args.require(shards >= 1 && shards <= FilterParams::kMaxShards, kBadShards);
+    reservation.params.shards = static_cast<uint32_t>(shards);
+  } else if (args.take("ex")) {
+    reservation.deadline = read_expiry(args, kInSeconds, call);
+  } else {
+    args.fail(fmt::format("ERR unknown option '{}'", args.text().substr(0, 128)));
+  }
+}
+
+Reservation read_reservation(const Call& call, ArgReader& args,
+                             const std::function<bool()>& take_own) {
+  Reservation reservation{default_params(call)};
+  FilterParams& params = reservation.params;
+  params.error = read_error_rate(args, kBadErrorRate);
+  params.capacity = read_capacity(
+      args, {"ERR bad capacity", "ERR capacity must be in the range [1, 1073741824]"});
+  bool is_nonscaling = false;
+  std::optional<int64_t> expansion;
+  while (args.more()) {
+    if (args.take("nonscaling")) {
+      is_nonscaling = true;
+    } else if (args.take("expansion")) {
+      args.require(args.more(), "ERR no expansion");
+      expansion = args.integer("ERR bad expansion");
+    } else if (!take_own()) {
+      read_common_option(call, args, reservation);
+    }
+  }
+  args.require(!is_nonscaling || expansion.value_or(0) == 0, "Nonscaling filters cannot expand");
+  params.expansion =
+      checked_expansion(args, expansion.value_or(is_nonscaling ? 0 : params.expansion),
+                        "ERR expansion must be in the range [0, 32768]");
+  return reservation;
+}
+
+void write_outcomes(resp::ReplyWriter& reply, std::span<const AddOutcome> outcomes,
+                    const Status& room) {
+  if (room) return reply.booleans(outcomes);
+  for (const AddOutcome outcome : outcomes) {
+    outcome == AddOutcome::kNoRoom ? reply.error(room.error())
+                                   : reply.boolean(outcome == AddOutcome::kAdded);
+  }
+}
+
+void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const AddOutcome> outcomes,
+                         const Status& room) {
+  batch.reply(call.reply, outcomes, [&](auto some) { write_outcomes(call.reply, some, room); });
+}
+
+void write_info(resp::ReplyWriter& reply, std::span<const InfoField> fields) {
+  reply.map(fields.size());
+  for (const InfoField& field : fields) {
+    reply.status(field.label);
+    field.value ? reply.count(*field.value) : reply.null();
+  }
+}
+
+void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool ends_with_null) {
+  // Its early pieces could be empty, and the last one say that it is whole.
+  if (filter.is_loading()) return call.reply.error(kStillLoading);
+  const Entry& entry = *call.keys.find(call.key);
+  std::string chunk;
+  int64_t next = 0;
+  if (iterator == 0) {
+    save_header_chunk(entry, chunk);
+    next = Value::kFirstPiece;
+  } else if (iterator != kAfterLastPiece) {
+    const auto cursor = save_piece_chunk(entry, static_cast<Value::Cursor>(iterator), chunk);
+    if (!cursor) return call.reply.error(cursor.error());
+    next = *cursor == Value::kNoMorePieces ? kAfterLastPiece : static_cast<int64_t>(*cursor);
+  }
+  call.reply.array(2);
+  call.reply.integer(next);
+  chunk.empty() && ends_with_null ? call.reply.null() : call.reply.bulk(chunk);
+}
+
+void load_chunk(Call& call, int64_t iterator, ValueTypes types) {
+  const std::string_view chunk = call.args.back();
+  if (iterator == Value::kFirstPiece && call.keys.find(call.key) == nullptr) {
+    if (install_filter(call, load_header_chunk(chunk, types, call.keys.budget()))) call.reply.ok();
+  } else if (FilterValue* filter = find_filter(call, types)) {
+    const auto piece = piece_of_chunk(chunk);
+    const Status loaded = piece ? filter->add_piece(*piece, call.keys, call.key) : piece.error();
+    if (!loaded) return call.reply.error(loaded.error());
+    call.keys.note_write(call.key);
+    call.reply.ok();
+  }
+}
+
+}  // namespace winnow

@@ -1,0 +1,119 @@
+// A layered filter as a key's value: its memory charge and its stored form.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "types/design.h"
+#include "types/filter/filter_value.h"
+#include "types/layered/hosts.h"
+#include "winnow/layered_filter.h"
+
+namespace winnow {
+
+class LayeredValue : public FilterValue {
+ public:
+  using Blueprint = LayeredFilter::Blueprint;
+
+  bool is_slow_to_write(size_t /*items*/) const override { return !layered().is_warm(); }
+  void warm_up() const final { layered().warm_up(); }
+
+  // layered_format.cpp
+  void save_header(ByteWriter& out) const final;
+  Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const final;
+
+ protected:
+  using FilterValue::FilterValue;
+  using Allocate = Result<OwnedValue> (*)(const Blueprint&, const Origin&, MemoryBudget&);
+
+  virtual const LayeredFilter& layered() const = 0;
+  virtual LayeredFilter& layered() = 0;
+  const FilterParams& params() const final { return layered().params(); }
+  void add_census(const Census& census, Stats& stats) const {
+    add_filter_stats({census.capacity, census.items, census.estimated_error, params().shards,
+                      layered().layer_count()},
+                     stats);
+  }
+  static Result<OwnedValue> load(ByteReader& in, const LayeredFilter::Rules& rules,
+                                 Allocate allocate, MemoryBudget& budget);
+
+ private:
+  Result<PieceEnd> write_piece(uint64_t position, ByteReader& in, MemoryBudget& budget) final;
+  // layered_changes.cpp
+  Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) final;
+};
+
+// `Self` adds its kType, add_stats(), and add_layout(), which gives the figures of a layer's shape.
+// It hides find() and census() if its filter needs more arguments.
+template <class Self, class Filter>
+class LayeredValueOf : public LayeredValue {
+ public:
+  LayeredValueOf(const Blueprint& blueprint, const Origin& origin)
+      : LayeredValue(origin), filter_(blueprint) {}
+
+  static Result<OwnedValue> create(const Result<Blueprint>& blueprint, UnixMillis now,
+                                   MemoryBudget& budget) {
+    return blueprint ? allocate(*blueprint, {now}, budget) : blueprint.error();
+  }
+
+  // A blueprint that is an error fails `args`.
+  static Design design(const Result<Blueprint>& blueprint, Deadline deadline, ArgReader& args) {
+    if (!blueprint) {
+      args.fail("ERR " + blueprint.error().message);
+      return {};
+    }
+    Design design{
+        bytes_for(*blueprint),
+        {{"shards", uint64_t{blueprint->params.shards}}},
+        deadline,
+        [=](UnixMillis now, MemoryBudget& budget) { return create(blueprint, now, budget); }};
+    Self::add_layout(blueprint->first, design.figures);
+    return design;
+  }
+
+  const Filter& filter() const { return filter_; }
+  Filter& filter() { return filter_; }
+
+  template <class Values>
+  size_t find(Values values, std::span<bool> found, FilterHost& host) const {
+    return filter_.contains(values, found, host);
+  }
+  auto census() const {
+    ReadingHost host(filter_);
+    return filter_.census(host);
+  }
+
+  const ValueType& type() const final { return Self::kType; }
+  size_t memory_bytes() const final { return heap_size(sizeof(Self)) + filter_.memory_bytes(); }
+
+ protected:
+  static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget) {
+    return load(in, Filter::kRules, allocate, budget);
+  }
+  void add_figures(const Census& census, Stats& stats) const {
+    add_census(census, stats);
+    Self::add_layout(filter_.layers()[filter_.newest_layer()].shape, stats);
+  }
+
+ private:
+  static size_t bytes_for(const Blueprint& blueprint) {
+    return heap_size(sizeof(Self)) + blueprint.memory_bytes();
+  }
+  static Result<OwnedValue> allocate(const Blueprint& blueprint, const Origin& origin,
+                                     MemoryBudget& budget) {
+    if (const Status valid = blueprint.validate(); !valid) return valid.error();
+    OwnedValue value(nullptr, {&budget});
+    const Status spent =
+        budget.spend(bytes_for(blueprint), [&] { value.reset(new Self(blueprint, origin)); });
+    if (!spent) return spent.error();
+    return value;
+  }
+
+  const LayeredFilter& layered() const final { return filter_; }
+  LayeredFilter& layered() final { return filter_; }
+
+  Filter filter_;
+};
+
+}  // namespace winnow

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace winnow {
+
+CommandGroup plan_commands();
+
+}  // namespace winnow
