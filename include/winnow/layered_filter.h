@@ -1,10 +1,10 @@
 // What the cuckoo, counting, window and range filters are made of: a list of layers, each an array
 // of equal segments.
 //
-// Invariants: a segment makes sense by itself, so each can be copied at a time of its own. It
-// starts with its load, a u32, and takes no new item once that is at the layer's limit; the limits
-// keep the error rate. A hash lies in the same shard in every layer. A layer that is given up keeps
-// its place and its shape. The first one is never given up.
+// Invariants: a segment makes sense by itself, so each can be copied at a time of its own. Its
+// header starts with its load, a u32. It takes no new item once that is at the layer's limit; the
+// limits keep the error rate. A hash lies in the same shard in every layer. A layer that is given
+// up keeps its place and its shape. The first one is never given up.
 //
 // Threads: the classes have no locks. Const members may run together, and any other needs the
 // filter to itself, unless every caller brings a shared FilterHost.
@@ -57,11 +57,17 @@ struct Layer {
   std::unique_ptr<uint8_t, Free> bytes = {nullptr, {}};
   // In a type that has them, each segment's, in the order of their keys.
   std::vector<std::vector<Tally>> tallies = {};
+  uint32_t header_bytes = 0;
   // Used through std::atomic_ref.
   mutable bool is_warm = false;
 
-  uint8_t* segment(uint64_t index) const { return bytes.get() + (index * shape.segment_bytes); }
-  uint32_t load(uint64_t index) const { return *reinterpret_cast<uint32_t*>(segment(index)); }
+  // The headers lie together, after the bodies. Spread out, each would cost a TLB miss.
+  uint32_t body_bytes() const { return shape.segment_bytes - header_bytes; }
+  uint8_t* body(uint64_t segment) const { return bytes.get() + (segment * body_bytes()); }
+  uint8_t* header(uint64_t segment) const {
+    return body(shape.segments) + (segment * header_bytes);
+  }
+  uint32_t& load(uint64_t segment) const { return *reinterpret_cast<uint32_t*>(header(segment)); }
 };
 
 // One change to a segment. Applied in order, edits give the same bytes whichever of them the
@@ -133,12 +139,13 @@ class LayeredFilter {
   struct Blueprint;
   // What sets one type apart, for the code that they share.
   struct Rules {
+    uint32_t header_bytes;
     bool has_tallies;
     // Whether a stored shape is safe to use. `previous` is null for the first layer.
     bool (*accepts)(const Blueprint& blueprint, const LayerShape& shape,
                     const LayerShape* previous);
     // The same for a stored segment. Null if any bytes are.
-    bool (*is_sound)(const LayerShape& shape, const uint8_t* segment);
+    bool (*is_sound)(const LayerShape& shape, const uint8_t* header, const uint8_t* body);
     // For at least `capacity` items.
     LayerShape (*plan_later)(const Blueprint& blueprint, const LayerShape& previous, size_t index,
                              uint64_t capacity);

@@ -46,14 +46,22 @@ class RangeFilter : public LayeredFilter {
   size_t contains(Integers values, std::span<bool> found,
                   FilterHost& host = FilterHost::none()) const;
   // Both bounds are included. The error rate grows in step with a range wider than the reach.
-  bool overlaps(int64_t min, int64_t max, FilterHost& host = FilterHost::none()) const;
+  struct Range {
+    int64_t min;
+    int64_t max;
+  };
+  bool overlaps(int64_t min, int64_t max) const;
+  size_t overlaps(std::span<const Range> ranges, std::span<bool> found,
+                  FilterHost& host = FilterHost::none()) const;
 
   AddOutcome add(std::string_view value);
   void add(Items values, std::span<AddOutcome> outcomes);
   Status add_pending(Items values, std::span<AddOutcome> outcomes, FilterHost& host);
   size_t contains(Items values, std::span<bool> found, FilterHost& host = FilterHost::none()) const;
   // A prefix that is longer than the reach is cut to it.
-  bool has_prefix(std::string_view prefix, FilterHost& host = FilterHost::none()) const;
+  bool has_prefix(std::string_view prefix) const;
+  size_t has_prefix(Items prefixes, std::span<bool> found,
+                    FilterHost& host = FilterHost::none()) const;
 
   // Its error is that of the widest range within reach.
   Census census(FilterHost& host = FilterHost::none()) const;

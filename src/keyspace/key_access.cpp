@@ -9,6 +9,8 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "base/prefetch.h"
+
 namespace winnow {
 
 bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
@@ -26,7 +28,7 @@ bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
     }
   }
   if (!acquire(many_stripes_, mode)) return false;
-  for (const Key& key : keys) __builtin_prefetch(stripe_of(key).names.guess(key.tag));
+  for (const Key& key : keys) prefetch_line(stripe_of(key).names.guess(key.tag));
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/random.h"
 #include "keyspace/records.h"
 
@@ -53,8 +54,8 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   for (size_t i = 0; i < count; ++i) {
     if (entries[i] == nullptr) continue;
     // A small entry often straddles two lines.
-    __builtin_prefetch(entries[i]);
-    __builtin_prefetch(reinterpret_cast<const char*>(entries[i]) + 47);
+    prefetch_line(entries[i]);
+    prefetch_line(reinterpret_cast<const char*>(entries[i]) + 47);
   }
   const auto for_each_value = [&](auto use) {
     for (size_t i = 0; i < count; ++i) {
@@ -62,7 +63,7 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
       if (const Value* value = entries[i]->value()) use(*value, found[i]->items);
     }
   };
-  for_each_value([](const Value& value, auto) { __builtin_prefetch(&value); });
+  for_each_value([](const Value& value, auto) { prefetch_line(&value); });
   for_each_value([](const Value& value, auto items) { value.prefetch(items); });
   for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
 }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/prefetch.h"
 #include "base/text.h"
 #include "keyspace/entry.h"
 
@@ -31,7 +32,7 @@ class NameTable {
   void prefetch_slot(Tag tag) const {
     // A stale address is harmless: a prefetch cannot fault.
     const uintptr_t slot = reinterpret_cast<uintptr_t>(slots()) + (home(tag) * sizeof(Slot));
-    __builtin_prefetch(reinterpret_cast<void*>(slot));  // NOLINT(performance-no-int-to-ptr)
+    prefetch_line(reinterpret_cast<void*>(slot));  // NOLINT(performance-no-int-to-ptr)
   }
 
   size_t memory_bytes() const { return capacity() * sizeof(Slot); }

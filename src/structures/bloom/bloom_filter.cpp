@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/allocation.h"
+#include "base/prefetch.h"
 #include "base/xxh3.h"
 #include "structures/bloom/kernels.h"
 #include "structures/bloom/probe.h"
@@ -68,11 +69,10 @@ uint64_t* allocate_words(const BloomLayerShape& shape) {
   return static_cast<uint64_t*>(allocate_zeroed(shape.bytes()));
 }
 
-[[gnu::always_inline]] inline void prefetch_later_lines(const BloomLayer& layer,
-                                                        const BloomBatch& batch, uint32_t lines) {
+inline void prefetch_later_lines(const BloomLayer& layer, const BloomBatch& batch, uint32_t lines) {
   for (uint32_t line = 1; line < lines; ++line) {
     for (size_t i = 0; i < batch.size; ++i) {
-      __builtin_prefetch(bloom::later_probe(layer, batch.hashes[i], line).block);
+      prefetch_line(bloom::later_probe(layer, batch.hashes[i], line).block);
     }
   }
 }
@@ -193,7 +193,7 @@ __attribute__((flatten)) void BloomFilter::hash_batch(Items items, BloomBatch& b
       const Hash128 hash = xxh3_128(items[i], seed);
       batch.hashes[i] = hash;
       batch.newest_blocks[i] = bloom::first_probe(newest, hash).block;
-      __builtin_prefetch(batch.newest_blocks[i]);
+      prefetch_line(batch.newest_blocks[i]);
     }
   };
   // A seed that the compiler knows folds into the hash's constants.
@@ -207,7 +207,7 @@ void BloomFilter::prefetch(std::string_view item) const {
   const Hash128 hash = xxh3_128(item, params().seed);
   const BloomLayer newest = newest_layer();
   for (uint32_t line = 0; line < newest.shape.lines; ++line) {
-    __builtin_prefetch(bloom::probe(newest, hash, line).block);
+    prefetch_line(bloom::probe(newest, hash, line).block);
   }
 }
 
@@ -340,7 +340,7 @@ void BloomFilter::set_bits(size_t layer_index, std::span<const Hash128> hashes) 
     for (size_t i = 0; i < some.size(); ++i) {
       batch.hashes[i] = some[i];
       batch.newest_blocks[i] = bloom::first_probe(target, some[i]).block;
-      __builtin_prefetch(batch.newest_blocks[i]);
+      prefetch_line(batch.newest_blocks[i]);
     }
     prefetch_later_lines(target, batch, target.shape.lines);
     bloom::set_bits(target, batch, first_items(batch.size));

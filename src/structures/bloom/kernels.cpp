@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/prefetch.h"
 #include "structures/bloom/probe.h"
 #include "winnow/simd.h"
 
@@ -65,7 +66,7 @@ __attribute__((no_sanitize("thread"))) void drop_present(const BloomLayer& store
   const auto prefetch = [&](const ItemSet& items, uint32_t line) {
     if (layer.shape.bytes() <= kCachedLayerBytes) return;
     for_each_item(items,
-                  [&](size_t i) { __builtin_prefetch(probe(layer, batch.hashes[i], line).block); });
+                  [&](size_t i) { prefetch_line(probe(layer, batch.hashes[i], line).block); });
   };
   // The first line rules out nearly every absent item. Only the rest load their other lines.
   ItemSet present{};

@@ -42,7 +42,7 @@ LayerShape plan_layer(const FilterParams& params, size_t index, uint64_t capacit
   const double limit = bloom_bits_set(segment, items + (2 * std::sqrt(items)));
   return {.capacity = capacity,
           .segments = spread.segments,
-          .segment_bytes = static_cast<uint32_t>(Header::kBytes + (segment.blocks() * kBlockBytes)),
+          .segment_bytes = static_cast<uint32_t>(sizeof(Header) + (segment.blocks() * kBlockBytes)),
           .limit = static_cast<uint32_t>(limit),
           .cells = static_cast<uint32_t>(segment.blocks()),
           .step = segment.lines,
@@ -52,26 +52,25 @@ LayerShape plan_layer(const FilterParams& params, size_t index, uint64_t capacit
 bool accepts(const LayeredFilter::Blueprint& /*blueprint*/, const LayerShape& shape,
              const LayerShape* /*previous*/) {
   return shape.cells >= 1 &&
-         shape.segment_bytes == Header::kBytes + (uint64_t{shape.cells} * kBlockBytes) &&
+         shape.segment_bytes == sizeof(Header) + (uint64_t{shape.cells} * kBlockBytes) &&
          shape.step >= 1 && shape.step <= BloomLayerShape::kMaxLines && shape.bits >= 1 &&
          shape.bits <= BloomLayerShape::kLanes;
 }
 
-counting::Touch touch_of(const Layer& layer, const Edit& edit) {
-  return {layer.segment(edit.segment), edit.segment, edit.cell % (1U << counting::kBlockIndexBits),
-          edit.value};
+bloom::Place place_of(const Edit& edit) {
+  return {edit.cell % (1U << counting::kBlockIndexBits), edit.value};
 }
 
 void prefetch_edit(const Layer& layer, const Edit& edit) {
-  if (const counting::Touch touch = touch_of(layer, edit); touch.block < layer.shape.cells)
-    touch.prefetch();
+  if (place_of(edit).block_in_shard >= layer.shape.cells) return;
+  Counters(layer, edit.layer).touch_at(edit.segment, place_of(edit)).prefetch();
 }
 
 Status apply(LayeredFilter& filter, const Edit& edit, FilterHost& /*host*/) {
   const Counters counters(filter, edit.layer);
-  const counting::Touch touch = touch_of(filter.layers()[edit.layer], edit);
   const bool is_step = edit.kind == Edit::Kind::kIncrement || edit.kind == Edit::Kind::kDecrement;
-  if (!is_step || touch.block >= counters.shape.cells) return bad_edit();
+  if (!is_step || place_of(edit).block_in_shard >= counters.shape.cells) return bad_edit();
+  const counting::Touch touch = counters.touch_at(edit.segment, place_of(edit));
   const uint64_t sequence = edit.cell >> counting::kBlockIndexBits;
   if (sequence <= touch.header().sequence) return {};
   counting::step(counters, touch, edit.kind, FilterHost::none());
@@ -97,6 +96,7 @@ void remove_from(const Counters& counters, std::span<const Probe> probes, bool* 
 }  // namespace
 
 const LayeredFilter::Rules CountingFilter::kRules{
+    .header_bytes = sizeof(Header),
     .has_tallies = false,
     .accepts = accepts,
     .is_sound = nullptr,
@@ -211,7 +211,7 @@ CountingFilter::CounterCensus CountingFilter::census(FilterHost& host) const {
   census.capacity = layers()[newest_layer()].shape.capacity;
   for_each_segment(host, [&](size_t layer, uint64_t segment) {
     const LayerShape& shape = layers()[layer].shape;
-    const Header& header = *reinterpret_cast<const Header*>(layers()[layer].segment(segment));
+    const Header& header = *reinterpret_cast<const Header*>(layers()[layer].header(segment));
     const uint64_t items = header.touches / shape.step;
     census.items += items;
     // What is deleted from an older layer leaves no room for others.

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/prefetch.h"
 #include "structures/bloom/probe.h"
 #include "structures/layered/batch.h"
 
@@ -19,10 +20,7 @@ inline constexpr uint32_t kPlanes = 4;
 inline constexpr uint32_t kBlockBytes = kPlanes * BloomLayerShape::kBlockBytes;
 inline constexpr uint32_t kBlockIndexBits = 12;
 
-// It takes a cache line, which keeps the planes aligned.
 struct Header {
-  static constexpr uint32_t kBytes = 64;
-
   // Counters above 0.
   uint32_t load;
   uint32_t saturated;
@@ -34,38 +32,45 @@ struct Header {
 
 // One of an item's blocks.
 struct Touch {
-  uint8_t* memory;
+  Header* head;
+  uint8_t* planes;
   uint64_t segment;
   uint64_t block;
   uint64_t pattern;
 
-  Header& header() const { return *reinterpret_cast<Header*>(memory); }
+  Header& header() const { return *head; }
   uint64_t* plane(size_t bit) const {
-    return reinterpret_cast<uint64_t*>(memory + Header::kBytes + (block * kBlockBytes) +
-                                       (bit * BloomLayerShape::kBlockBytes));
+    return reinterpret_cast<uint64_t*>(planes + (bit * BloomLayerShape::kBlockBytes));
   }
   void prefetch() const {
-    for (size_t bit = 0; bit < kPlanes; ++bit) __builtin_prefetch(plane(bit));
+    for (size_t bit = 0; bit < kPlanes; ++bit) prefetch_line(plane(bit));
   }
 };
 
 // A copy of what a loop needs of a layer, which its stores cannot alias.
 struct Counters {
   LayerShape shape;
-  uint8_t* bytes;
+  Header* headers;
+  uint8_t* blocks;
   uint8_t layer;
 
-  Counters(const LayeredFilter& filter, size_t index)
-      : shape(filter.layers()[index].shape),
-        bytes(filter.layers()[index].bytes.get()),
+  Counters(const Layer& stored, size_t index)
+      : shape(stored.shape),
+        headers(reinterpret_cast<Header*>(stored.header(0))),
+        blocks(stored.body(0)),
         layer(static_cast<uint8_t>(index)) {}
+  Counters(const LayeredFilter& filter, size_t index) : Counters(filter.layers()[index], index) {}
 
+  Touch touch_at(uint64_t segment, bloom::Place place) const {
+    uint8_t* planes = blocks + (((segment * shape.cells) + place.block_in_shard) * kBlockBytes);
+    return {headers + segment, planes, segment, place.block_in_shard, place.pattern};
+  }
   Touch touch(Hash128 hash, uint32_t line) const {
     const uint64_t segment = multiply_high(hash.low, shape.segments);
     const bloom::Place place =
         line == 0 ? bloom::Place{multiply_high(hash.low * shape.segments, shape.cells), hash.high}
                   : bloom::later_place(shape.cells, hash, line);
-    return {bytes + (segment * shape.segment_bytes), segment, place.block_in_shard, place.pattern};
+    return touch_at(segment, place);
   }
   void prefetch(Hash128 hash, uint32_t first_line, uint32_t end_line) const {
     for (uint32_t line = first_line; line < end_line; ++line) touch(hash, line).prefetch();

@@ -7,6 +7,7 @@
 #include "winnow/cuckoo_filter.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "structures/cuckoo/table.h"
@@ -98,7 +99,14 @@ class Adder {
              bool only_first) {
     const Table newest = tables.back();
     const auto older = tables.first(tables.size() - 1);
-    if (only_first) probes = drop_held(older, probes, outcomes);
+    if (only_first) {
+      probes = drop_held(older, probes, outcomes);
+    } else if (newest.loads_per_bucket() == 1) {
+      probes = place_at_home<1>(newest, probes, outcomes);
+    } else {
+      probes = newest.loads_per_bucket() == 2 ? place_at_home<2>(newest, probes, outcomes)
+                                              : place_at_home<4>(newest, probes, outcomes);
+    }
     bool wrote_older = false;
     for (const Probe& probe : probes) {
       const Spot spot = newest.spot(probe.hash);
@@ -114,6 +122,25 @@ class Adder {
   }
 
  private:
+  // Gives the others, with their second buckets prefetched.
+  template <uint32_t kLoads>
+  std::span<Probe> place_at_home(const Table& shared, std::span<Probe> probes,
+                                 std::span<AddOutcome> outcomes) {
+    const Table table = shared;
+    std::array<Spot, kMaxProbes> spots;
+    for (size_t i = 0; i < probes.size(); ++i) spots[i] = table.home_spot(probes[i].hash);
+    size_t others = 0;
+    for (size_t i = 0; i < probes.size(); ++i) {
+      if (table.insert_at_home<kLoads>(spots[i], host_)) {
+        outcomes[probes[i].item] = AddOutcome::kAdded;
+      } else {
+        table.prefetch(table.spot(probes[i].hash));
+        std::swap(probes[others++], probes[i]);
+      }
+    }
+    return probes.first(others);
+  }
+
   static bool any_holds(std::span<const Table> tables, Hash128 hash) {
     return std::ranges::any_of(tables,
                                [&](const Table& table) { return table.holds(table.spot(hash)); });
@@ -179,6 +206,7 @@ bool newest_fits_the_others(const LayeredFilter& filter) {
 }  // namespace
 
 const LayeredFilter::Rules CuckooFilter::kRules{
+    .header_bytes = sizeof(cuckoo::Header),
     .has_tallies = true,
     .accepts = [](const Blueprint&, const LayerShape& shape,
                   const LayerShape* previous) { return cuckoo::accepts(shape, previous, kNoTags); },
@@ -225,7 +253,11 @@ Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, Co
   Tables tables = cuckoo::tables_of(*this, kNoTags);
   return add_items(
       *this, items, outcomes, host,
-      [&](Hash128 hash) { tables.back().prefetch(tables.back().spot(hash)); },
+      [&](Hash128 hash) {
+        const Spot spot = tables.back().spot(hash);
+        copies == Copies::kEvery ? tables.back().prefetch(spot, spot.home)
+                                 : tables.back().prefetch(spot);
+      },
       [&](std::span<Probe> probes) {
         if (tables.size() != layer_count()) tables = cuckoo::tables_of(*this, kNoTags);
         Adder adder(*this, host);

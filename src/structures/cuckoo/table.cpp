@@ -98,10 +98,11 @@ Table::Table(const LayeredFilter& filter, size_t layer, uint32_t tag_bits) {
     return all;
   }();
   const LayerShape& shape = filter.layers()[layer].shape;
-  bytes_ = filter.layers()[layer].bytes.get();
+  headers_ = reinterpret_cast<Header*>(filter.layers()[layer].header(0));
+  bodies_ = filter.layers()[layer].body(0);
   layer_ = static_cast<uint8_t>(layer);
   segments_ = shape.segments;
-  segment_bytes_ = shape.segment_bytes;
+  body_bytes_ = filter.layers()[layer].body_bytes();
   buckets_ = shape.cells;
   limit_ = shape.limit;
   bits_ = shape.bits;
@@ -192,19 +193,17 @@ void Table::clear_tags(const Spot& at, uint64_t tags) const {
   for (uint32_t tag = 0; tag < away_bit_; ++tag) {
     if (((tags >> tag) & 1U) == 0 || header.slots_by_tag[tag] == 0) continue;
     header.load -= std::exchange(header.slots_by_tag[tag], 0);
-    uint8_t* slots_start = at.memory + sizeof(Header);
-    if (header.load == 0)
-      return static_cast<void>(std::memset(slots_start, 0, (slots() * bits_ + 7) / 8));
+    if (header.load == 0) return static_cast<void>(std::memset(at.body, 0, body_bytes_));
     // In passes over slots that lie apart: a load that overlaps the last store would wait for it.
     constexpr uint32_t kPasses = 4;
     const uint32_t stride = kPasses * slots_per_load_;
     for (uint32_t first = 0; first < stride; first += slots_per_load_) {
       for (uint32_t bit = first * bits_; bit < slots() * bits_; bit += stride * bits_) {
         uint64_t word = 0;
-        std::memcpy(&word, slots_start + (bit / 8), sizeof word);
+        std::memcpy(&word, at.body + (bit / 8), sizeof word);
         const uint64_t tops = zero_fields(((word >> (bit % 8)) & tag_fields) ^ (tag * each_slot_));
         word &= ~(((tops - (tops >> (bits_ - 1))) | tops) << (bit % 8));
-        std::memcpy(slots_start + (bit / 8), &word, sizeof word);
+        std::memcpy(at.body + (bit / 8), &word, sizeof word);
       }
     }
   }

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/prefetch.h"
 #include "structures/filter_math.h"
 #include "winnow/layered_filter.h"
 
@@ -36,14 +37,15 @@ struct Header {
 
 // Where a hash belongs in one layer.
 struct Spot {
-  uint8_t* memory;
+  Header* head;
+  uint8_t* body;
   uint64_t segment;
   uint32_t home;
   uint32_t away;
   // As a slot in the home bucket has it, with a tag of 0.
   uint64_t key;
 
-  Header& header() const { return *reinterpret_cast<Header*>(memory); }
+  Header& header() const { return *head; }
 };
 
 // One set bit for each slot of a bucket that passed a test.
@@ -57,15 +59,21 @@ class Table {
   size_t layer() const { return layer_; }
   uint64_t tag_of(uint64_t slot) const { return slot & (away_bit_ - 1); }
 
+  // Without its second bucket.
+  Spot home_spot(Hash128 hash) const {
+    Spot spot = spot_in(multiply_high(hash.low, segments_));
+    spot.home = static_cast<uint32_t>(multiply_high(hash.low * segments_, buckets_));
+    spot.key = (1 + multiply_high(hash.high, prints_)) * (2 * away_bit_);
+    return spot;
+  }
   Spot spot(Hash128 hash) const {
-    const uint64_t segment = multiply_high(hash.low, segments_);
-    const auto home = static_cast<uint32_t>(multiply_high(hash.low * segments_, buckets_));
-    const uint64_t key = (1 + multiply_high(hash.high, prints_)) * (2 * away_bit_);
-    return {bytes_ + (segment * segment_bytes_), segment, home, wrap(home + distance(key)), key};
+    Spot spot = home_spot(hash);
+    spot.away = wrap(spot.home + distance(spot.key));
+    return spot;
   }
   // For work on a segment as a whole.
   Spot spot_in(uint64_t segment) const {
-    return {bytes_ + (segment * segment_bytes_), segment, 0, 0, 0};
+    return {headers_ + segment, bodies_ + (segment * body_bytes_), segment, 0, 0, 0};
   }
   // A hash whose entry is the one in that slot, here and in every coarser layer.
   Hash128 hash_of(const Spot& at, uint32_t index) const;
@@ -73,6 +81,11 @@ class Table {
   void prefetch(const Spot& spot) const {
     prefetch(spot, spot.home);
     prefetch(spot, spot.away);
+  }
+  void prefetch(const Spot& at, uint32_t bucket) const {
+    const uint8_t* start = at.body + (bucket * bits_ / 2);
+    prefetch_line(start);
+    prefetch_line(start + last_byte_);
   }
 
   SlotSet at_home(const Spot& spot) const { return match(spot, spot.home, spot.key); }
@@ -96,10 +109,39 @@ class Table {
     return true;
   }
 
+  // The usual insert, where a slot has no tag: into a home bucket that has a free slot and no copy.
+  // It reads one cache line, and the address of its store does not depend on that read, which would
+  // hold up the next item's loads.
+  template <uint32_t kLoads>
+  bool insert_at_home(const Spot& spot, FilterHost& host) const {
+    uint32_t first = spot.home * kSlots;
+    uint64_t vacant = 0;
+    uint64_t copies = 0;
+    for (uint32_t part = 0; part < kLoads; ++part) {
+      // With several loads it looks for room until one has some.
+      if (vacant == 0) first = (spot.home * kSlots) + (part * (kSlots / kLoads));
+      if (vacant == 0) vacant = zero_fields(load(spot, first));
+      copies |= zero_fields(load(spot, (spot.home * kSlots) + (part * (kSlots / kLoads))) ^
+                            (spot.key * each_slot_));
+    }
+    if (vacant == 0 || copies != 0 || spot.header().load >= limit_) return false;
+    const uint32_t offset = static_cast<uint32_t>(std::countr_zero(vacant)) + 1 - bits_;
+    const uint32_t bit = first * bits_;
+    uint64_t word = 0;
+    std::memcpy(&word, spot.body + (bit / 8), sizeof word);
+    word |= spot.key << (offset + (bit % 8));
+    std::memcpy(spot.body + (bit / 8), &word, sizeof word);
+    ++spot.header().load;
+    host.record({Edit::Kind::kSlot, layer_, spot.segment, first + ((offset * reciprocal_) >> 16U),
+                 spot.key});
+    return true;
+  }
+  uint32_t loads_per_bucket() const { return kSlots / slots_per_load_; }
+
   uint64_t read(const Spot& at, uint32_t index) const { return load(at, index) & slot_mask_; }
   void write(const Spot& at, uint32_t index, uint64_t slot, FilterHost& host) const {
     const uint32_t bit = index * bits_;
-    uint8_t* address = at.memory + sizeof(Header) + (bit / 8);
+    uint8_t* address = at.body + (bit / 8);
     uint64_t word = 0;
     std::memcpy(&word, address, sizeof word);
     const uint64_t old = (word >> (bit % 8)) & slot_mask_;
@@ -127,16 +169,11 @@ class Table {
     return wrap(bucket + ((slot & away_bit_) != 0 ? buckets_ - step : step));
   }
 
-  void prefetch(const Spot& at, uint32_t bucket) const {
-    const uint8_t* start = at.memory + sizeof(Header) + (bucket * bits_ / 2);
-    __builtin_prefetch(start);
-    __builtin_prefetch(start + last_byte_);
-  }
   // The bits from that slot on.
   uint64_t load(const Spot& at, uint32_t index) const {
     const uint32_t bit = index * bits_;
     uint64_t word = 0;
-    std::memcpy(&word, at.memory + sizeof(Header) + (bit / 8), sizeof word);
+    std::memcpy(&word, at.body + (bit / 8), sizeof word);
     return word >> (bit % 8);
   }
   // The top bit of each field that is zero.
@@ -168,7 +205,8 @@ class Table {
   }
   bool insert_by_moving(const Spot& spot, uint64_t tag, FilterHost& host) const;
 
-  uint8_t* bytes_;
+  Header* headers_;
+  uint8_t* bodies_;
   uint64_t segments_;
   uint64_t prints_;
   uint64_t away_bit_;
@@ -179,7 +217,7 @@ class Table {
   uint64_t top_bits_;
   uint64_t low_bits_;
   uint64_t key_bits_;
-  uint32_t segment_bytes_;
+  uint32_t body_bytes_;
   uint32_t buckets_;
   uint32_t limit_;
   uint32_t bits_;
@@ -196,8 +234,7 @@ Tables tables_of(const LayeredFilter& filter, uint32_t tag_bits);
 
 inline void prefetch_edit(const Layer& layer, const Edit& edit) {
   if (edit.kind != Edit::Kind::kSlot || edit.cell / kSlots >= layer.shape.cells) return;
-  __builtin_prefetch(layer.segment(edit.segment) + sizeof(Header) +
-                     (edit.cell * layer.shape.bits / 8));
+  prefetch_line(layer.body(edit.segment) + (edit.cell * layer.shape.bits / 8));
 }
 
 // The blueprint's first layer, for `entries`; and the rules for its later ones.

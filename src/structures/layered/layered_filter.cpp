@@ -33,6 +33,7 @@ size_t list_bytes(size_t layers) { return heap_size(layers * sizeof(Layer)); }
 Layer allocate_layer(const Blueprint& blueprint, const LayerShape& shape) {
   Layer layer{shape, {static_cast<uint8_t*>(allocate_zeroed(shape.bytes())), {shape.bytes()}}};
   if (blueprint.rules->has_tallies) layer.tallies.resize(shape.segments);
+  layer.header_bytes = blueprint.rules->header_bytes;
   layer.is_warm = shape.bytes() < kColdLayerBytes;
   return layer;
 }

@@ -31,7 +31,7 @@ using Nodes = boost::container::small_vector<Node, kMaxProbes>;
 
 constexpr uint32_t kChildBits = 3;
 // A wider range is answered "maybe": by then it mostly would be.
-constexpr uint64_t kMaxQueriedNodes = 1024;
+constexpr uint64_t kMaxQueriedNodes = 512;
 
 // The first nodes are at most a quarter of the reach. That bounds what their children add to the
 // error.
@@ -98,14 +98,24 @@ Status validate(RangeReach reach, double error) {
 // Keeps the order.
 uint64_t as_unsigned(int64_t value) { return static_cast<uint64_t>(value) ^ (uint64_t{1} << 63U); }
 
+// The range lies in one span of 2^shift values.
+[[gnu::always_inline]] inline void set_node(Node& node, uint64_t first, uint64_t last,
+                                            uint8_t shift, size_t item, uint64_t seed) {
+  const std::array<uint64_t, 2> name{first >> shift, shift};
+  node.hash = xxh3_128({reinterpret_cast<const char*>(name.data()), sizeof name}, seed);
+  node.first = first;
+  node.last = last;
+  node.item = static_cast<uint32_t>(item);
+  node.shift = shift;
+  node.verdict = Verdict::kAbsent;
+}
+
 // Appends the nodes of 2^shift values that hold the range.
-__attribute__((flatten)) void cut(uint64_t first, uint64_t last, uint8_t shift, size_t item,
-                                  uint64_t seed, Nodes& nodes) {
+[[gnu::always_inline]] inline void cut(uint64_t first, uint64_t last, uint8_t shift, size_t item,
+                                       uint64_t seed, Nodes& nodes) {
   for (uint64_t start = first;;) {
     const uint64_t end = std::min(last, start | ((uint64_t{1} << shift) - 1));
-    const std::array<uint64_t, 2> name{start >> shift, shift};
-    nodes.push_back({xxh3_128({reinterpret_cast<const char*>(name.data()), sizeof name}, seed),
-                     start, end, static_cast<uint32_t>(item), shift, Verdict::kAbsent});
+    set_node(nodes.emplace_back(), start, end, shift, item, seed);
     if (end == last) return;
     start = end + 1;
   }
@@ -126,7 +136,8 @@ bool is_settled(const Node& node) {
 
 // Takes the roots that are not settled through one layer, a level at a time.
 template <class Visit>
-void walk(const LayeredFilter& filter, Nodes& roots, FilterHost& host, Visit visit) {
+__attribute__((flatten)) void walk(const LayeredFilter& filter, Nodes& roots, FilterHost& host,
+                                   Visit visit) {
   std::array<Nodes, 2> levels;
   for (size_t i = 0; i < roots.size(); ++i) {
     if (!is_settled(roots[i])) levels[0].emplace_back(roots[i]).item = static_cast<uint32_t>(i);
@@ -156,11 +167,6 @@ void search(const LayeredFilter& filter, size_t end, Nodes& roots, FilterHost& h
     if (layer.bytes)
       walk(filter, roots, host, [&](std::span<Node> nodes) { range::search(layer, nodes); });
   }
-}
-
-bool finds_any(const LayeredFilter& filter, Nodes& roots, FilterHost& host) {
-  search(filter, filter.layers().size(), roots, host);
-  return std::ranges::any_of(roots, is_settled);
 }
 
 // Grows the filter as needed while `room` has no error.
@@ -195,21 +201,29 @@ void for_each_batch(std::span<const Value> values, Work work) {
   }
 }
 
-template <class Value, class AppendRoot>
-size_t find_each(const LayeredFilter& filter, std::span<const Value> values, std::span<bool> found,
-                 FilterHost& host, AppendRoot append_root) {
-  for_each_batch(values, [&](std::span<const Value> batch, size_t start) {
-    Nodes roots;
-    for (const Value value : batch) append_root(value, roots);
+// append_roots(question, item, roots) appends a question's nodes, or gives true if it needs none to
+// be found.
+template <class Question, class AppendRoots>
+__attribute__((flatten)) size_t find_each(const LayeredFilter& filter,
+                                          std::span<const Question> questions,
+                                          std::span<bool> found, FilterHost& host,
+                                          AppendRoots append_roots) {
+  Nodes roots;
+  for (size_t start = 0, end = 0; start < questions.size(); start = end) {
+    roots.clear();
+    for (; end < questions.size() && roots.size() < kMaxProbes && end - start < kMaxProbes; ++end) {
+      found[end] = append_roots(questions[end], end - start, roots);
+    }
     search(filter, filter.layers().size(), roots, host);
-    std::ranges::transform(roots, &found[start], is_settled);
-  });
+    for (const Node& root : roots) found[start + root.item] |= is_settled(root);
+  }
   return static_cast<size_t>(std::ranges::count(found, true));
 }
 
 }  // namespace
 
 const LayeredFilter::Rules RangeFilter::kRules{
+    .header_bytes = range::kHeaderBytes,
     .has_tallies = false,
     .accepts =
         [](const Blueprint& blueprint, const LayerShape& shape, const LayerShape*) {
@@ -247,7 +261,9 @@ void RangeFilter::add(Integers values, std::span<AddOutcome> outcomes) {
   std::ignore = add_pending(values, outcomes, FilterHost::none());
 }
 
-Status RangeFilter::add_pending(Integers values, std::span<AddOutcome> outcomes, FilterHost& host) {
+__attribute__((flatten)) Status RangeFilter::add_pending(Integers values,
+                                                         std::span<AddOutcome> outcomes,
+                                                         FilterHost& host) {
   const uint8_t shift = top_shift(reach().max_range);
   Status room;
   for_each_batch(values, [&](Integers batch, size_t start) {
@@ -264,18 +280,29 @@ Status RangeFilter::add_pending(Integers values, std::span<AddOutcome> outcomes,
 
 size_t RangeFilter::contains(Integers values, std::span<bool> found, FilterHost& host) const {
   const uint8_t shift = top_shift(reach().max_range);
-  return find_each(*this, values, found, host, [&](int64_t value, Nodes& roots) {
-    cut(as_unsigned(value), as_unsigned(value), shift, 0, params().seed, roots);
+  return find_each(*this, values, found, host, [&](int64_t value, size_t item, Nodes& roots) {
+    cut(as_unsigned(value), as_unsigned(value), shift, item, params().seed, roots);
+    return false;
   });
 }
 
-bool RangeFilter::overlaps(int64_t min, int64_t max, FilterHost& host) const {
-  if (min > max) return false;
+bool RangeFilter::overlaps(int64_t min, int64_t max) const {
+  bool found = false;
+  overlaps(std::array{Range{min, max}}, {&found, 1});
+  return found;
+}
+
+size_t RangeFilter::overlaps(std::span<const Range> ranges, std::span<bool> found,
+                             FilterHost& host) const {
   const uint8_t shift = top_shift(reach().max_range);
-  if ((as_unsigned(max) - as_unsigned(min)) >> shift >= kMaxQueriedNodes) return !is_empty(host);
-  Nodes roots;
-  cut(as_unsigned(min), as_unsigned(max), shift, 0, params().seed, roots);
-  return finds_any(*this, roots, host);
+  return find_each(*this, ranges, found, host, [&](Range range, size_t item, Nodes& roots) {
+    const uint64_t first = as_unsigned(range.min);
+    const uint64_t last = as_unsigned(range.max);
+    if (first > last) return false;
+    if ((last - first) >> shift >= kMaxQueriedNodes) return !is_empty(host);
+    cut(first, last, shift, item, params().seed, roots);
+    return false;
+  });
 }
 
 AddOutcome RangeFilter::add(std::string_view value) {
@@ -320,15 +347,26 @@ Status RangeFilter::add_pending(Items values, std::span<AddOutcome> outcomes, Fi
 }
 
 size_t RangeFilter::contains(Items values, std::span<bool> found, FilterHost& host) const {
-  return find_each(*this, values, found, host, [&](std::string_view value, Nodes& roots) {
-    roots.push_back(whole_string_node(value, params().seed, 0));
-  });
+  return find_each(*this, values, found, host,
+                   [&](std::string_view value, size_t item, Nodes& roots) {
+                     roots.push_back(whole_string_node(value, params().seed, item));
+                     return false;
+                   });
 }
 
-bool RangeFilter::has_prefix(std::string_view prefix, FilterHost& host) const {
-  if (prefix.empty()) return !is_empty(host);
-  Nodes roots{string_node(prefix.substr(0, reach().prefix_bytes), params().seed, 0)};
-  return finds_any(*this, roots, host);
+bool RangeFilter::has_prefix(std::string_view prefix) const {
+  bool found = false;
+  has_prefix({&prefix, 1}, {&found, 1});
+  return found;
+}
+
+size_t RangeFilter::has_prefix(Items prefixes, std::span<bool> found, FilterHost& host) const {
+  return find_each(
+      *this, prefixes, found, host, [&](std::string_view prefix, size_t item, Nodes& roots) {
+        if (prefix.empty()) return !is_empty(host);
+        roots.push_back(string_node(prefix.substr(0, reach().prefix_bytes), params().seed, item));
+        return false;
+      });
 }
 
 // It stops at the first segment that holds something.

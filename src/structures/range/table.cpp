@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/prefetch.h"
 #include "structures/layered/batch.h"
 
 // Highway includes this file again for each target.
@@ -85,7 +86,7 @@ HWY_INLINE void insert_bits(uint8_t* bytes, uint32_t bit, uint32_t end, uint32_t
 
 // Where a hash belongs.
 struct Place {
-  uint8_t* memory;
+  uint8_t* body;
   uint64_t segment;
   uint32_t group;
   uint32_t place;
@@ -104,32 +105,32 @@ class Groups {
   explicit Groups(const LayerShape& shape, uint8_t* bytes) : shape_(shape), bytes_(bytes) {}
 
   HWY_INLINE Place place_in(uint64_t segment, uint64_t place) const {
-    return {bytes_ + (segment * shape_.segment_bytes), segment,
-            static_cast<uint32_t>(place / kPlaces), static_cast<uint32_t>(place % kPlaces)};
+    return {bytes_ + (segment * body_bytes()), segment, static_cast<uint32_t>(place / kPlaces),
+            static_cast<uint32_t>(place % kPlaces)};
   }
   HWY_INLINE Place place_of(Hash128 hash) const {
     return place_in(multiply_high(hash.low, shape_.segments),
                     multiply_high(hash.low * shape_.segments, uint64_t{shape_.cells} * kPlaces));
   }
+  HWY_INLINE uint32_t body_bytes() const { return shape_.segment_bytes - kHeaderBytes; }
   HWY_INLINE uint64_t mask() const { return low_bits(shape_.bits); }
 
-  static HWY_INLINE uint8_t* directory(uint8_t* memory, uint32_t group) {
-    return memory + kHeaderBytes + (size_t{group} * kDirectoryBytes);
+  static HWY_INLINE uint8_t* directory(uint8_t* body, uint32_t group) {
+    return body + (size_t{group} * kDirectoryBytes);
   }
-  static HWY_INLINE uint32_t count_of(const uint8_t* memory, uint32_t group) {
-    return memory[kHeaderBytes + (group * kDirectoryBytes) + 2];
+  static HWY_INLINE uint32_t count_of(const uint8_t* body, uint32_t group) {
+    return body[(group * kDirectoryBytes) + 2];
   }
-  static HWY_INLINE uint32_t distance_of(const uint8_t* memory, uint32_t group) {
+  static HWY_INLINE uint32_t distance_of(const uint8_t* body, uint32_t group) {
     uint16_t distance = 0;
-    std::memcpy(&distance, memory + kHeaderBytes + (size_t{group} * kDirectoryBytes),
-                sizeof distance);
+    std::memcpy(&distance, body + (size_t{group} * kDirectoryBytes), sizeof distance);
     return distance;
   }
   HWY_INLINE uint32_t home_of(uint32_t group) const {
-    return kHeaderBytes + (shape_.cells * kDirectoryBytes) + (group * shape_.step);
+    return (shape_.cells * kDirectoryBytes) + (group * shape_.step);
   }
-  HWY_INLINE uint32_t start_of(const uint8_t* memory, uint32_t group) const {
-    return home_of(group) + distance_of(memory, group);
+  HWY_INLINE uint32_t start_of(const uint8_t* body, uint32_t group) const {
+    return home_of(group) + distance_of(body, group);
   }
   HWY_INLINE uint32_t bits_for(uint32_t count) const {
     return kPlaces + (count * (shape_.bits + 1U));
@@ -138,17 +139,17 @@ class Groups {
 
   // A place's remainders lie about as far into the group as the place does.
   HWY_INLINE void prefetch(const Place& at, bool to_insert) const {
-    const uint8_t* start = at.memory + start_of(at.memory, at.group);
-    const uint32_t count = count_of(at.memory, at.group);
+    const uint8_t* start = at.body + start_of(at.body, at.group);
+    const uint32_t count = count_of(at.body, at.group);
     const uint8_t* code = start + (count * shape_.bits / 8);
     const uint8_t* guess = start + (count * shape_.bits * at.place / (8 * kPlaces)) - 12;
     for (const uint8_t* line : {code, code + 24, guess, guess + (to_insert ? 64 : 32)}) {
-      __builtin_prefetch(line);
+      prefetch_line(line);
     }
   }
 
   HWY_INLINE Run run_at(const Place& at) const {
-    Run run{at.memory + start_of(at.memory, at.group), count_of(at.memory, at.group), 0, 0};
+    Run run{at.body + start_of(at.body, at.group), count_of(at.body, at.group), 0, 0};
     const uint32_t code = run.group_count * shape_.bits;
     // As if a 0 stood before the code, so that every place starts after one.
     uint64_t zeros = ((~bits_at(run.bytes, code) << 1U) | 1U) & low_bits(kLoadBits);
@@ -186,16 +187,17 @@ class Groups {
   }
 
   HWY_INLINE bool insert(const Place& at, const Run& run, uint64_t value) const {
-    auto& load = *reinterpret_cast<uint32_t*>(at.memory);
+    auto& load = *reinterpret_cast<uint32_t*>(bytes_ + (shape_.segments * body_bytes()) +
+                                              (at.segment * kHeaderBytes));
     const uint32_t count = run.group_count;
     if (load >= shape_.limit || count == kMaxCount) return false;
-    const auto end = static_cast<uint32_t>(run.bytes - at.memory) + bytes_for(count);
+    const auto end = static_cast<uint32_t>(run.bytes - at.body) + bytes_for(count);
     if (!open_gap(at, end, bytes_for(count + 1) - bytes_for(count))) return false;
     uint32_t index = run.first;
     while (index < run.end && remainder(run, index) < value) ++index;
     insert_bits(run.bytes, (count * shape_.bits) + run.first + at.place, bits_for(count), 1, 1);
     insert_bits(run.bytes, index * shape_.bits, bits_for(count) + 1, shape_.bits, value);
-    ++directory(at.memory, at.group)[2];
+    ++directory(at.body, at.group)[2];
     ++load;
     return true;
   }
@@ -207,24 +209,23 @@ class Groups {
     if (next < shape_.cells && end + bytes <= home_of(next)) return true;
     uint32_t stop = next;
     uint32_t new_end = end + bytes;
-    for (; stop < shape_.cells && new_end > start_of(at.memory, stop); ++stop) {
+    for (; stop < shape_.cells && new_end > start_of(at.body, stop); ++stop) {
       if (new_end - home_of(stop) > kMaxDistance) return false;
-      new_end += bytes_for(count_of(at.memory, stop));
+      new_end += bytes_for(count_of(at.body, stop));
     }
-    if (new_end + kPaddingBytes > shape_.segment_bytes) return false;
+    if (new_end + kPaddingBytes > body_bytes()) return false;
     // From the last one down, each row of groups that have no gap between them moves as one.
     for (uint32_t group = stop, row_bytes = 0; group-- > next;) {
-      const uint32_t size = bytes_for(count_of(at.memory, group));
-      const uint32_t start = start_of(at.memory, group);
+      const uint32_t size = bytes_for(count_of(at.body, group));
+      const uint32_t start = start_of(at.body, group);
       const bool starts_row = group == next || start == home_of(group);
       new_end -= size;
       row_bytes += size;
       const auto distance = static_cast<uint16_t>(new_end - home_of(group));
-      std::memcpy(directory(at.memory, group), &distance, sizeof distance);
-      if (starts_row)
-        std::memmove(at.memory + new_end, at.memory + start, std::exchange(row_bytes, 0));
+      std::memcpy(directory(at.body, group), &distance, sizeof distance);
+      if (starts_row) std::memmove(at.body + new_end, at.body + start, std::exchange(row_bytes, 0));
     }
-    put_word(at.memory + end, bytes == 8 ? 0 : word_at(at.memory + end) & ~low_bits(8 * bytes));
+    put_word(at.body + end, bytes == 8 ? 0 : word_at(at.body + end) & ~low_bits(8 * bytes));
     return true;
   }
 
@@ -238,7 +239,7 @@ HWY_INLINE void visit(const Layer& layer, uint8_t index, std::span<Node> nodes, 
   std::array<Place, kMaxProbes> places;
   for (size_t i = 0; i < nodes.size(); ++i) {
     places[i] = groups.place_of(nodes[i].hash);
-    __builtin_prefetch(Groups::directory(places[i].memory, places[i].group));
+    prefetch_line(Groups::directory(places[i].body, places[i].group));
   }
   // Far enough ahead to cover a miss, and near enough that the prefetches need not queue.
   constexpr size_t kAhead = 12;
@@ -293,27 +294,27 @@ HWY_INLINE uint32_t ones_in(const uint8_t* bytes, uint32_t bit, uint32_t end) {
   return ones;
 }
 
-bool is_sound(const LayerShape& shape, const uint8_t* segment) {
+bool is_sound(const LayerShape& shape, const uint8_t* header, const uint8_t* body) {
   const Groups groups(shape, nullptr);
   uint32_t load = 0;
   uint32_t end = groups.home_of(0);
   for (uint32_t group = 0; group < shape.cells; ++group) {
-    const uint32_t start = groups.start_of(segment, group);
-    const uint32_t count = Groups::count_of(segment, group);
+    const uint32_t start = groups.start_of(body, group);
+    const uint32_t count = Groups::count_of(body, group);
     if (start != std::max(end, groups.home_of(group))) return false;
     end = start + groups.bytes_for(count);
-    if (end + kPaddingBytes > shape.segment_bytes) return false;
+    if (end + kPaddingBytes > groups.body_bytes()) return false;
     const uint32_t next =
-        group + 1 < shape.cells ? groups.home_of(group + 1) : shape.segment_bytes - 8;
+        group + 1 < shape.cells ? groups.home_of(group + 1) : groups.body_bytes() - 8;
     // The code's last bit is a 0, and so is all up to the next group.
     const uint32_t last_bit = groups.bits_for(count) - 1;
-    if (ones_in(segment + start, count * shape.bits, last_bit) != count ||
-        ones_in(segment + start, last_bit, 8 * (std::max(end, next) - start)) != 0) {
+    if (ones_in(body + start, count * shape.bits, last_bit) != count ||
+        ones_in(body + start, last_bit, 8 * (std::max(end, next) - start)) != 0) {
       return false;
     }
     load += count;
   }
-  return word_at(segment) == load && word_at(segment + shape.segment_bytes - 8) == 0;
+  return word_at(header) == load && word_at(body + groups.body_bytes() - 8) == 0;
 }
 
 }  // namespace
@@ -353,8 +354,8 @@ bool accepts(const LayerShape& shape) {
          homes_end + kPaddingBytes <= shape.segment_bytes;
 }
 
-bool is_sound(const LayerShape& shape, const uint8_t* segment) {
-  return HWY_DYNAMIC_DISPATCH(is_sound)(shape, segment);
+bool is_sound(const LayerShape& shape, const uint8_t* header, const uint8_t* body) {
+  return HWY_DYNAMIC_DISPATCH(is_sound)(shape, header, body);
 }
 
 }  // namespace winnow::range

@@ -1,11 +1,11 @@
 // A layer of the range filter: a set of numbers, each split into a place and a remainder, at about
 // 2.5 bits a number above the remainders.
 //
-// A segment is its load, a directory, and its groups. A group has 64 places. It holds its
-// remainders in order, and then for each place a 1 for each of its remainders and a 0: Elias and
-// Fano's code. It starts at its home, or where the group before it ends if that is later. So the
-// bytes depend on the set alone. A shape's `cells` are a segment's groups, its `step` the bytes
-// from home to home, and its `bits` those of a remainder.
+// A segment's header is its load, and its body a directory and the groups. A group has 64 places.
+// It holds its remainders in order, and then for each place a 1 for each of its remainders and a 0:
+// Elias and Fano's code. It starts at its home, or where the group before it ends if that is later.
+// So the bytes depend on the set alone. A shape's `cells` are a segment's groups, its `step` the
+// bytes from home to home, and its `bits` those of a remainder.
 #pragma once
 
 #include <cstddef>
@@ -47,6 +47,6 @@ void insert(const Layer& layer, uint8_t index, std::span<Node> nodes, FilterHost
 void prefetch_edit(const Layer& layer, const Edit& edit);
 Status apply(const Layer& layer, const Edit& edit);
 bool accepts(const LayerShape& shape);
-bool is_sound(const LayerShape& shape, const uint8_t* segment);
+bool is_sound(const LayerShape& shape, const uint8_t* header, const uint8_t* body);
 
 }  // namespace winnow::range

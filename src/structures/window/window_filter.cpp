@@ -10,6 +10,7 @@
 #include <atomic>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "structures/cuckoo/table.h"
 #include "structures/layered/batch.h"
 #include "structures/layered/sizing.h"
@@ -97,7 +98,7 @@ bool holds(const Table& table, Hash128 hash, uint64_t generation) {
 void prefetch_in(const Tables& tables, Hash128 hash) {
   for (const Table& table : tables) {
     const Spot spot = table.spot(hash);
-    __builtin_prefetch(&spot.header());
+    prefetch_line(&spot.header());
     table.prefetch(spot);
   }
 }
@@ -109,6 +110,7 @@ bool is_valid_window(uint64_t millis) {
 }  // namespace
 
 const LayeredFilter::Rules WindowFilter::kRules{
+    .header_bytes = sizeof(Header),
     .has_tallies = false,
     .accepts =
         [](const Blueprint& blueprint, const LayerShape& shape, const LayerShape* previous) {

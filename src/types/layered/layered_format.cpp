@@ -57,7 +57,8 @@ Result<std::vector<StoredSegment>> read_segments(ByteReader in, const LayeredFil
     if ((rules.has_tallies && !read_tallies(in, segment.tallies, shape.cells)) || !in.ok())
       return bad_data();
     const auto* bytes = reinterpret_cast<const uint8_t*>(segment.bytes.data());
-    if (rules.is_sound != nullptr && !rules.is_sound(shape, bytes)) return bad_data();
+    if (rules.is_sound != nullptr && !rules.is_sound(shape, bytes, bytes + rules.header_bytes))
+      return bad_data();
   }
   return segments;
 }
@@ -80,7 +81,8 @@ Status write_segments(LayeredFilter& filter, Place place, std::vector<StoredSegm
     return made;
   }
   for (StoredSegment& segment : segments) {
-    std::memcpy(layer.segment(place.segment), segment.bytes.data(), segment.bytes.size());
+    std::memcpy(layer.header(place.segment), segment.bytes.data(), layer.header_bytes);
+    std::memcpy(layer.body(place.segment), &segment.bytes[layer.header_bytes], layer.body_bytes());
     if (!layer.tallies.empty())
       filter.replace_tallies(place.layer, place.segment, std::move(segment.tallies), host);
     ++place.segment;
@@ -139,8 +141,8 @@ Result<Value::Cursor> LayeredValue::save_piece(Cursor cursor, ByteWriter& out) c
         layer.tallies.empty() ? std::span<const Tally>() : layer.tallies[place.segment];
     bytes += layer.shape.segment_bytes + sizeof(uint32_t) + tallies.size_bytes();
     if (bytes > kMaxPieceBytes) break;
-    out.put_bytes(
-        {reinterpret_cast<const char*>(layer.segment(place.segment)), layer.shape.segment_bytes});
+    out.put_bytes({reinterpret_cast<const char*>(layer.header(place.segment)), layer.header_bytes});
+    out.put_bytes({reinterpret_cast<const char*>(layer.body(place.segment)), layer.body_bytes()});
     if (layer.tallies.empty()) continue;
     out.put_varint(tallies.size());
     out.put_bytes({reinterpret_cast<const char*>(tallies.data()), tallies.size_bytes()});

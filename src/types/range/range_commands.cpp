@@ -38,7 +38,7 @@ void reserve(Call& call) { reserve_filter(call, read_design, std::array{&RangeVa
 // error.
 class IntegerBatch {
  public:
-  explicit IntegerBatch(const Call& call) : run_(call.run) {
+  __attribute__((flatten)) explicit IntegerBatch(const Call& call) : run_(call.run) {
     for (const resp::Request& request : run_) {
       const size_t start = values_.size();
       is_sound_.push_back(std::ranges::all_of(request.args.subspan(2), [&](std::string_view text) {
@@ -77,6 +77,9 @@ class IntegerBatch {
 bool holds_strings(const RangeValue* value) {
   return value != nullptr && value->filter().holds_strings();
 }
+
+// A missing filter may be meant for either kind of value, and a repair's stand-in for the other.
+bool answers_anything(const RangeValue* value) { return value == nullptr || value->is_degraded(); }
 
 // The key may be replaced while a write changes locks, and the values were read for the old filter.
 Error other_kind() { return {"the filter was replaced by one for another kind of value"}; }
@@ -118,8 +121,7 @@ template <bool kAsArrays>
 void exists(Call& call) {
   if (refuse_other_type<RangeValue>(call)) return;
   const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  // A missing filter may be of either kind. A repair's stand-in may be of the wrong one.
-  if (value == nullptr || value->is_degraded() || holds_strings(value))
+  if (answers_anything(value) || holds_strings(value))
     return query_items<RangeValue>(call, kAsArrays);
   const IntegerBatch batch(call);
   Answers<bool> found(batch.values().size());
@@ -128,18 +130,41 @@ void exists(Call& call) {
                     [&](auto some) { call.reply.booleans(some); });
 }
 
-// ask(filter, host) gives the answer, or what is wrong with the question.
-template <class Ask>
-void answer_one(Call& call, Ask ask) {
-  if (refuse_other_type<RangeValue>(call)) return;
-  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  if (value == nullptr) return call.reply.boolean(false);
-  ReadingHost host(call, value->filter());
-  const Result<bool> asked = value->is_degraded() ? true : ask(value->filter(), host);
-  if (!asked) return call.reply.error(asked.error());
-  bool found = *asked;
-  value->answer({&found, 1}, [&] { return found ? 1U : 0U; });
-  call.reply.boolean(found);
+// One question a request. read(args, question) gives what is wrong with it, or nothing; and
+// find(filter, questions, found, host) answers the sound ones.
+template <class Question, class Read, class Find>
+void answer_each(Call& call, const RangeValue* value, Read read, Find find) {
+  boost::container::small_vector<Question, 256> questions;
+  boost::container::small_vector<std::string_view, 256> complaints;
+  for (const resp::Request& request : call.run) {
+    Question question{};
+    complaints.push_back(read(request.args, question));
+    if (complaints.back().empty()) questions.push_back(question);
+  }
+  Answers<bool> answers(questions.size());
+  std::span<bool> found = answers.span();
+  if (value == nullptr) {
+    std::ranges::fill(found, false);
+  } else {
+    ReadingHost host(call, value->filter());
+    value->answer(found, [&] {
+      return find(value->filter(), {questions.data(), questions.size()}, found, host);
+    });
+  }
+  for (const std::string_view complaint : complaints) {
+    complaint.empty() ? call.reply.boolean(found.front()) : call.reply.error(complaint);
+    found = found.subspan(complaint.empty() ? 1 : 0);
+  }
+}
+
+size_t find_prefixes(const RangeFilter& filter, Items prefixes, std::span<bool> found,
+                     FilterHost& host) {
+  return filter.has_prefix(prefixes, found, host);
+}
+
+size_t find_ranges(const RangeFilter& filter, std::span<const RangeFilter::Range> ranges,
+                   std::span<bool> found, FilterHost& host) {
+  return filter.overlaps(ranges, found, host);
 }
 
 std::optional<int64_t> parse_bound(std::string_view text) {
@@ -149,31 +174,45 @@ std::optional<int64_t> parse_bound(std::string_view text) {
              : parse_integer(text);
 }
 
+constexpr std::string_view kSwapped = "ERR min is above max";
+
+std::string_view read_range(resp::Args args, RangeFilter::Range& range) {
+  const auto min = parse_bound(args[2]);
+  const auto max = parse_bound(args[3]);
+  if (!min || !max) return "ERR min or max is not an integer or out of range";
+  range = {*min, *max};
+  return *min > *max ? kSwapped : "";
+}
+
+// Every string between two others starts with what they share.
+std::string_view read_shared_prefix(resp::Args args, std::string_view& prefix) {
+  prefix = {args[2].begin(), std::ranges::mismatch(args[2], args[3]).in1};
+  return args[2] > args[3] ? kSwapped : "";
+}
+
+std::string_view read_prefix(resp::Args args, std::string_view& prefix) {
+  prefix = args[2];
+  return {};
+}
+
 void range(Call& call) {
-  const std::string_view min_text = call.args[2];
-  const std::string_view max_text = call.args[3];
-  const auto swapped = [] { return Error{"min is above max"}; };
-  answer_one(call, [&](const RangeFilter& filter, FilterHost& host) -> Result<bool> {
-    if (filter.holds_strings()) {
-      if (min_text > max_text) return swapped();
-      const std::string_view shared(min_text.begin(),
-                                    std::ranges::mismatch(min_text, max_text).in1);
-      return filter.has_prefix(shared, host);
-    }
-    const auto min = parse_bound(min_text);
-    const auto max = parse_bound(max_text);
-    if (!min || !max) return Error{"min or max is not an integer or out of range"};
-    if (*min > *max) return swapped();
-    return filter.overlaps(*min, *max, host);
-  });
+  if (refuse_other_type<RangeValue>(call)) return;
+  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
+  if (answers_anything(value))
+    return answer_each<std::string_view>(call, value, read_prefix, find_prefixes);
+  if (holds_strings(value))
+    return answer_each<std::string_view>(call, value, read_shared_prefix, find_prefixes);
+  answer_each<RangeFilter::Range>(call, value, read_range, find_ranges);
 }
 
 void prefix(Call& call) {
-  answer_one(call, [&](const RangeFilter& filter, FilterHost& host) -> Result<bool> {
-    if (!filter.holds_strings())
-      return Error{"the filter holds integers: RF.PREFIX needs one with a PREFIXLEN"};
-    return filter.has_prefix(call.args[2], host);
-  });
+  if (refuse_other_type<RangeValue>(call)) return;
+  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
+  if (!answers_anything(value) && !holds_strings(value)) {
+    return call.refuse_all(
+        std::string_view("ERR the filter holds integers: RF.PREFIX needs one with a PREFIXLEN"));
+  }
+  answer_each<std::string_view>(call, value, read_prefix, find_prefixes);
 }
 
 void info(Call& call) {
@@ -206,9 +245,9 @@ constexpr auto kCommands = std::to_array<Command>({
      "Gives 0 if the value was certainly never added, else 1.", exists<false>},
     {"rf.mexists", -3, kRead | kFast | kItemBatch, kOneKey, "key value [value ...]",
      "RF.EXISTS for several values.", exists<true>},
-    {"rf.range", 4, kRead | kFast, kOneKey, "key min max",
+    {"rf.range", 4, kRead | kFast | kItemBatch, kOneKey, "key min max",
      "Gives 0 if certainly no value lies from min to max, else 1.", range},
-    {"rf.prefix", 3, kRead | kFast, kOneKey, "key prefix",
+    {"rf.prefix", 3, kRead | kFast | kItemBatch, kOneKey, "key prefix",
      "Gives 0 if certainly no string starts with the prefix, else 1.", prefix},
     {"rf.info", 2, kRead | kFast, kOneKey, "key",
      "Gives a filter's main figures. STATS gives more.", info},
