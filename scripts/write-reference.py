@@ -13,6 +13,9 @@ Node = dict[str, Any]
 
 TITLES = {
     "bloom": "Bloom filters",
+    "cuckoo": "Cuckoo filters",
+    "counting": "Counting Bloom filters",
+    "range": "Range filters",
     "generic": "Keys",
     "string": "Strings",
     "transactions": "Transactions",

@@ -69,6 +69,17 @@ TEST(Text, SecretMustMatchWhole) {
 TEST(Numbers, IntegersAreCanonical) {
   EXPECT_EQ(parse_integer("-9223372036854775808"), INT64_MIN);
   EXPECT_EQ(parse_integer("0"), 0);
+  EXPECT_EQ(parse_integer("9223372036854775808"), std::nullopt);
+  EXPECT_EQ(parse_integer<uint32_t>("4294967296"), std::nullopt);
+  for (int64_t number = INT64_MAX; number != 0; number /= 7) {
+    const std::string digits = std::to_string(number);
+    EXPECT_EQ(parse_integer(digits), number);
+    for (size_t at = 0; at < digits.size() * 4; ++at) {
+      std::string wrong = digits;
+      wrong[at / 4] = "/: \xb1"[at % 4];
+      EXPECT_EQ(parse_integer(wrong), std::nullopt) << wrong;
+    }
+  }
   for (const char* text : {"", "+1", "01", "-0", " 1", "1 ", "1.0", "9223372036854775808"}) {
     EXPECT_EQ(parse_integer(text), std::nullopt) << text;
   }

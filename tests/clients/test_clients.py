@@ -46,6 +46,22 @@ def test_redis_py_filters(server):
     assert filters.mexists("g", "a", "c", "z") == [1, 1, 0]
 
 
+def test_redis_py_cuckoo_filters(server):
+    filters = redis.Redis(port=server.port).cf()
+    assert filters.create("f", 1000, expansion=3, bucket_size=4, max_iterations=50)
+    assert (filters.add("f", "a"), filters.addnx("f", "a")) == (1, 0)
+    assert filters.insert("f", ["a", "b"], nocreate=True) == [1, 1]
+    assert filters.insertnx("f", ["b", "c"], capacity=100) == [0, 1]
+    assert (filters.count("f", "a"), filters.delete("f", "b"), filters.exists("f", "b")) == (2, 1, 0)
+    info = filters.info("f")
+    assert (info.insertedNum, info.deletedNum, info.bucketSize, info.expansionRate) == (3, 1, 4, 4)
+    iterator, chunk = filters.scandump("f", 0)
+    while iterator != 0:
+        filters.loadchunk("g", iterator, chunk)
+        iterator, chunk = filters.scandump("f", iterator)
+    assert filters.mexists("g", "a", "b", "c") == [1, 0, 1]
+
+
 def test_redis_py_everything_else(start):
     server = start("--requirepass", "secret")
     stock = redis.Redis(port=server.port, password="secret", client_name="app")

@@ -15,6 +15,7 @@ from harness import Client, encode  # noqa: E402
 
 RECORDING = Path(__file__).with_name("peer_replies.jsonl")
 FULL = ["-", "ERR non scaling filter is full"]
+BAD_CHUNK = ("chunk", "bad data", "Invalid header")
 ADDS_OR_QUERIES = {"BF.ADD", "BF.MADD", "BF.INSERT", "BF.EXISTS", "BF.MEXISTS"}
 
 
@@ -30,7 +31,8 @@ def normalise(words, reply):
     name = " ".join(words[:2] if words[0].upper() in ("MEMORY", "CLIENT") else words[:1]).upper()
     marker, value = reply
     if marker == "-":
-        return [marker, "ERR"] if name == "BF.LOADCHUNK" and "chunk" in value else reply
+        is_bad_chunk = name.endswith("F.LOADCHUNK") and any(word in value for word in BAD_CHUNK)
+        return [marker, "ERR"] if is_bad_chunk else reply
     if value in (None, "", "QUEUED", -1, -2):
         return reply
     if name in ("TTL", "PTTL"):
@@ -38,7 +40,7 @@ def normalise(words, reply):
         return [marker, round(seconds, -3) if seconds < 1e8 else "far"]
     if name in ("EXPIRETIME", "PEXPIRETIME"):
         return reply if value >= (7e12 if name == "PEXPIRETIME" else 7e9) else [marker, "near"]
-    if name in ("DUMP", "MEMORY USAGE", "CLIENT ID", "LASTSAVE", "TIME"):
+    if name in ("DUMP", "MEMORY USAGE", "CLIENT ID", "LASTSAVE", "TIME", "CF.SCANDUMP"):
         return [marker, "any"]
     if name == "KEYS":
         return [marker, sorted(value)]
@@ -50,6 +52,8 @@ def normalise(words, reply):
         labels = [["+", words[-1].capitalize()], *value]
         return [marker, [[element[0], "any"] if label == ["+", "Size"] and element[0] == ":"
                          else element for label, element in zip(labels, value)]]
+    if name == "CF.INFO":
+        return [marker, [value[0], value[1][0], value[2], value[3][0], *value[4:]]]
     if name in ADDS_OR_QUERIES and marker == "*" and FULL in value:
         return [marker, value[:value.index(FULL) + 1]]
     return reply
@@ -66,6 +70,8 @@ class Subject:
         self.client("FLUSHALL")
         # So low that an answer is as good as exact.
         assert self.client("CONFIG", "SET", "bf-error-rate", "1e-9") == b"OK"
+        # Only Winnow has this one.
+        self.client("CONFIG", "SET", "cf-error-rate", "1e-9")
 
     def run(self, words):
         self.client.send(encode(*[self.dump if word == LAST_DUMP else word for word in words]))
@@ -86,6 +92,7 @@ class Subject:
     def close(self):
         self.client("RESET")
         self.client("CONFIG", "SET", "bf-error-rate", "0.01")
+        self.client("CONFIG", "SET", "cf-error-rate", "0.01")
         self.client("FLUSHALL")
 
 

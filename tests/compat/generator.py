@@ -9,7 +9,7 @@ BAD_NUMBERS = ["", "x", "1.5", " 1", "+1", "01", "-0", "99999999999999999999"]
 INTEGERS = ["0", "1", "-1", "7", "9223372036854775807", "-9223372036854775808"]
 FLOATS = ["0.1", "-2.5", "1e3", "3.0e-5", "0x10", "inf", "nan", "1e5000", "5.", "1e30"]
 PATTERNS = ["*", "?", "[a-b]", "[^a]", "f*", "*1", "\\a", "[", "", "**f*?"]
-NEVER_BENT = {"SHUTDOWN", "HELLO", "CLIENT", "COMMAND", "SLOWLOG", "AUTH", "SCAN"}
+NEVER_BENT = {"SHUTDOWN", "HELLO", "CLIENT", "COMMAND", "SLOWLOG", "AUTH", "SCAN", "CF.COMPACT"}
 
 # A word in capitals or with a digit is itself. Others name a method below; * repeats one.
 TEMPLATES = """
@@ -28,6 +28,11 @@ BF.ADD key item | BF.ADD key item | BF.MADD key item item* | BF.MADD key item it
 BF.INSERT key insert_option* ITEMS item item* | BF.INSERT key insert_option* | BF.CARD key
 BF.EXISTS key item | BF.MEXISTS key item item* | BF.INFO key | BF.INFO key info_field
 BF.SCANDUMP key dump_iterator | BF.LOADCHUNK key load_iterator GARBAGE
+CF.RESERVE key cf_capacity cf_option* | CF.ADD key cf_new | CF.ADDNX key cf_item | CF.INFO key
+CF.INSERT key cf_insert_option* ITEMS cf_new cf_new* | CF.INSERT key cf_insert_option*
+CF.INSERTNX key cf_insert_option* ITEMS cf_item cf_item* | CF.EXISTS key cf_item | CF.COMPACT key
+CF.MEXISTS key cf_item cf_item* | CF.COUNT key cf_item | CF.DEL key cf_item | CF.DEL key cf_item
+CF.SCANDUMP key cf_iterator | CF.LOADCHUNK key load_iterator GARBAGE
 MULTI | EXEC | EXEC | EXEC | DISCARD | WATCH watched watched* | UNWATCH | BF.ADD FILTER item
 PING value* | ECHO value | SELECT database | TIME | LASTSAVE | AUTH value | AUTH user value
 HELLO bad_hello | CLIENT SETNAME name | CLIENT GETNAME | CLIENT ID | CLIENT SETINFO attribute name
@@ -42,6 +47,7 @@ class Generator:
         self.random = random.Random(seed)
         self.templates = [t.split() for t in TEMPLATES.strip().replace("\n", "|").split("|")]
         self.in_multi = False
+        self.cf_adds = 0
 
     def command(self):
         words = self.any_command()
@@ -58,7 +64,7 @@ class Generator:
         if self.random.random() < 0.05 and words[0] not in NEVER_BENT:
             if self.random.random() < 0.6:
                 words = words[:self.random.randint(1, 2)]
-            elif words[0] != "BF.RESERVE":
+            elif words[0] not in ("BF.RESERVE", "CF.INSERT"):
                 words.append("zzz")
         if self.random.random() < 0.2:
             words = [word.lower() if word.isupper() else word for word in words]
@@ -92,6 +98,17 @@ class Generator:
 
     def item(self):
         return f"item{self.random.randrange(120)}"
+
+    # RedisBloom takes only four copies of an item, and has no false positive among these names.
+    def cf_new(self):
+        self.cf_adds += 1
+        return f"c{self.cf_adds // 2 % 64}"
+
+    def cf_item(self):
+        return f"c{(self.cf_adds // 2 - self.random.randrange(-2, 6)) % 64}"
+
+    def cf_capacity(self):
+        return self.mostly(self.pick("1024", "5000"), ["3", "0", "-1", "1073741825", *BAD_NUMBERS])
 
     def integer(self):
         return self.mostly(self.pick(*INTEGERS), BAD_NUMBERS)
@@ -156,6 +173,11 @@ OPTIONS = {
                        " | EXPANSION expansion NONSCALING | EXPANSION",
     "insert_option": "CAPACITY capacity | ERROR error | EXPANSION expansion | NOCREATE"
                      " | NONSCALING | UNKNOWN",
+    "cf_option": "BUCKETSIZE cf_bucket_size | MAXITERATIONS cf_iterations | EXPANSION expansion",
+    "cf_bucket_size": "2 | 4 | 4 | 0 | 256 | X",
+    "cf_iterations": "20 | 500 | 65535 | 0 | 65536 | X",
+    "cf_insert_option": "CAPACITY cf_capacity | NOCREATE | UNKNOWN",
+    "cf_iterator": "0 | -1 | X",
     "info_field": "CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION | NOSUCH",
     "dump_iterator": "0 | X",
     "load_iterator": "1 | 2 | X",

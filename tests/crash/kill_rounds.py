@@ -1,7 +1,8 @@
 """Kills a server under concurrent writes, again and again, and checks what it recovers.
 
 Each writer has keys of its own. After a kill they must be exactly as some command left them, from
-the last that was acknowledged to the last that was sent. All writers also add to one shared filter.
+the last that was acknowledged to the last that was sent. All writers also add to a shared filter
+of each type.
 
     PYTHONPATH=tests/support /usr/bin/python3 tests/crash/kill_rounds.py --rounds 1000
 """
@@ -20,6 +21,13 @@ WRITERS = 3
 # At this rate no new item is ever taken for present, so a filter's count is exact.
 ERROR = 1e-12
 MAX_FILTER_ITEMS = 3000
+# Each shared filter's commands: to create it, to add and to ask.
+SHARED = [line.split(", ") for line in (
+    "BF.RESERVE bloom 0.001 5000, BF.MADD bloom, BF.MEXISTS bloom",
+    "BF.RESERVE window 0.001 5000 WINDOW 3600, BF.MADD window, BF.MEXISTS window",
+    "CF.RESERVE cuckoo 5000, CF.INSERT cuckoo ITEMS, CF.MEXISTS cuckoo",
+    "CBF.RESERVE counting 0.001 5000, CBF.MADD counting, CBF.MEXISTS counting",
+    "RF.RESERVE range 0.001 5000, RF.ADD range, RF.MEXISTS range")]
 
 
 class Writer:
@@ -82,15 +90,16 @@ class Writer:
         try:
             while True:
                 units = [self.next_unit() for _ in range(self.random.choice([1, 1, 8]))]
-                shared = [f"{round_number}:{acknowledged // 4}:{i}" for i in range(20)]
+                shared = [10**9 * round_number + 100 * (acknowledged // 4) + i for i in range(20)]
                 commands = [command for unit in units for command in unit]
-                client.send(b"".join(encode(*c) for c in [*commands, ["BF.MADD", "hot", *shared]]))
+                commands += [[*add.split(), *shared] for _, add, _ in SHARED]
+                client.send(b"".join(encode(*command) for command in commands))
                 for unit in units:
                     replies = [client.read() for _ in unit]
                     assert "b'-" not in repr(replies), (unit, replies)
                     self.states.pop(0)
                     acknowledged += 1
-                assert set(client.read()) <= {0, 1}
+                assert all(set(client.read()) <= {0, 1} for _ in SHARED)
                 self.shared_items += shared
         except (EOFError, ConnectionError):
             return acknowledged
@@ -108,8 +117,8 @@ class Writer:
 
         self.states = [state for state in self.states if holds(state)][:1]
         assert self.states, f"no command left the keys as they are now: {found}"
-        if self.shared_items:
-            assert all(client("BF.MEXISTS", "hot", *self.shared_items))
+        for _, _, ask in SHARED if self.shared_items else []:
+            assert set(client(*ask.split(), *self.shared_items)) == {1}, ask
         self.shared_items = self.shared_items[-2000:]
 
 
@@ -144,7 +153,8 @@ def run(folder, rounds, seed):
             server.stop()
             return seen
         if round_number % 50 == 0:
-            control("DEL", "hot"), control("BF.RESERVE", "hot", 0.001, 5000, "SHARDS", 4)
+            for reserve, _, _ in SHARED:
+                control("DEL", reserve.split()[1]), control(*reserve.split(), "SHARDS", 4)
             for writer in writers:
                 writer.shared_items = []
         with ThreadPoolExecutor(WRITERS) as pool:

@@ -1,7 +1,9 @@
 """proto/, written again in Python from its text, against the stored vectors and a real server."""
 
 import json
+import math
 import struct
+import time
 import unicodedata
 
 import pytest
@@ -87,5 +89,5 @@ def test_stored_dumps_still_open(client, vector):
     assert client("DUMP", "k") == dump
     if vector["type"] == "string":
         assert client("GET", "k") == vector["holds"].encode()
-    else:
-        assert set(client("BF.MEXISTS", "k", *vector["holds"])) == {1}
+    elif time.time() < vector.get("holds_until", math.inf):
+        assert set(client(vector["ask"], "k", *vector["holds"])) == {1}

@@ -24,7 +24,7 @@ def test_includes_point_one_way():
 
 def test_only_structures_and_types_name_a_concrete_type():
     for path, name in includes():
-        if re.match(r"structures/|types/.*/|winnow/bloom_filter", name):
+        if re.match(r"structures/|types/.*/|winnow/\w+_filter", name):
             assert path.parts[1] in ("structures", "types", "bench"), (path, name)
 
 
@@ -45,9 +45,13 @@ def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
     settings -= {"version", "check", "repair"}
     rows = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/configuration.md").read_text(), re.M)
     assert settings == set(rows)
-    client("BF.ADD", "f", "x")
+    made = ["BF.ADD a x", "BF.RESERVE b 0.1 9 WINDOW 9", "CF.ADD c x", "CBF.ADD d x", "RF.ADD e 1",
+            "RF.RESERVE f 0.1 9 PREFIXLEN 9"]
+    for command in made:
+        client(*command.split())
+    figures = {name for key in "abcdef" for name in client.stats(key)}
     page = (ROOT / "docs/monitoring.md").read_text()
-    assert [name for name in client.stats("f") if f"`{name}`" not in page] == []
+    assert [name for name in figures if f"`{name}`" not in page] == []
 
 
 def test_links_between_pages_lead_somewhere():

@@ -29,6 +29,9 @@ std::vector<Sample> samples() {
   const Words get{"GET", "k"};
   const Words mexists = with_items({"BF.MEXISTS", "k"}, "i", 0, 1000);
   const Words madd = with_items({"BF.MADD", "k"}, "i", 0, 350);
+  const auto cf_insert = [](uint64_t count) {
+    return with_items({"CF.INSERT", "k", "ITEMS"}, "i", 0, count);
+  };
   return {
       {"string_empty", {{"SET", "k", ""}}, get},
       {"string_short", {{"SET", "k", std::string("a\0\r\n", 4)}}, get},
@@ -38,6 +41,37 @@ std::vector<Sample> samples() {
        {{"BF.RESERVE", "k", "1e-5", "40", "NONSCALING", "SHARDS", "3"}, madd},
        mexists},
       {"bloom_large", {{"BF.RESERVE", "k", "0.001", "3000000", "SEED", "7"}, madd}, mexists},
+      {"bloom_merged",
+       {{"BF.RESERVE", "k", "0.1", "50"},
+        with_items({"BF.MADD", "j"}, "i", 0, 200),
+        {"BF.MERGE", "k", "1", "j"},
+        {"DEL", "j"},
+        madd},
+       mexists},
+      {"window_grown", {{"BF.RESERVE", "k", "0.01", "100", "WINDOW", "100000000"}, madd}, mexists},
+      {"cuckoo_grown",
+       {{"CF.RESERVE", "k", "100"},
+        cf_insert(350),
+        cf_insert(5),
+        cf_insert(5),
+        cf_insert(5),
+        {"CF.DEL", "k", "i1"},
+        {"CF.COMPACT", "k"},
+        cf_insert(9)},
+       with_items({"CF.MEXISTS", "k"}, "i", 0, 1000)},
+      {"cuckoo_large",
+       {{"CF.RESERVE", "k", "2000000"}, cf_insert(350)},
+       with_items({"CF.MEXISTS", "k"}, "i", 0, 1000)},
+      {"counting_grown",
+       {{"CBF.ADD", "k", "x"}, {"CBF.DEL", "k", "x"}, with_items({"CBF.MADD", "k"}, "i", 0, 200)},
+       with_items({"CBF.MEXISTS", "k"}, "i", 0, 1000)},
+      {"range_grown",
+       {with_items({"RF.ADD", "k"}, "", 0, 350)},
+       with_items({"RF.MEXISTS", "k"}, "", 0, 1000)},
+      {"range_strings",
+       {{"RF.RESERVE", "k", "0.01", "50", "PREFIXLEN", "3"},
+        with_items({"RF.ADD", "k"}, "i", 0, 100)},
+       with_items({"RF.MEXISTS", "k"}, "i", 0, 1000)},
   };
 }
 

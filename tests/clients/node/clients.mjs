@@ -16,6 +16,19 @@ for (let step = await binary.bf.scanDump("node-redis", 0); step.iterator !== 0; 
   step = await binary.bf.scanDump("node-redis", step.iterator);
 }
 assert.deepEqual(await client.bf.mExists("copy", ["c", "z"]), [true, false]);
+await client.cf.reserve("cuckoo", 1000, { BUCKETSIZE: 4, MAXITERATIONS: 50, EXPANSION: 2 });
+assert.equal(await client.cf.add("cuckoo", "a"), true);
+assert.equal(await client.cf.addNX("cuckoo", "a"), false);
+assert.deepEqual(await client.cf.insert("cuckoo", ["a", "b"], { NOCREATE: true }), [true, true]);
+assert.deepEqual(await client.cf.insertNX("cuckoo", ["b", "c"]), [0, 1]);
+assert.equal(await client.cf.del("cuckoo", "b"), true);
+assert.equal((await client.cf.info("cuckoo"))["Number of items inserted"], 3);
+for (let step = await binary.cf.scanDump("cuckoo", 0); step.iterator !== 0; ) {
+  await client.cf.loadChunk("cuckoo copy", step.iterator, step.chunk);
+  step = await binary.cf.scanDump("cuckoo", step.iterator);
+}
+assert.equal(await client.cf.count("cuckoo copy", "a"), 2);
+assert.equal(await client.cf.exists("cuckoo copy", "b"), false);
 assert.deepEqual(await client.multi().set("n", "1").incr("n").exec(), ["OK", 2]);
 assert.equal((await client.clientInfo()).libName, "node-redis");
 await client.close();
