@@ -25,7 +25,8 @@ class CuckooFilter : public LayeredFilter {
   AddOutcome add(std::string_view item, Copies copies = Copies::kEvery);
   void add(Items items, std::span<AddOutcome> outcomes, Copies copies = Copies::kEvery);
   // Adds the items whose outcome is kNoRoom. An error says why some still have it.
-  Status add_pending(Items items, std::span<AddOutcome> outcomes, Copies copies, FilterHost& host);
+  Status add_pending(Items items, std::span<AddOutcome> outcomes, FilterHost& host,
+                     Copies copies = Copies::kEvery);
 
   bool contains(std::string_view item) const;
   // Returns how many were found.

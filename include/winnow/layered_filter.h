@@ -141,6 +141,8 @@ class LayeredFilter {
   struct Rules {
     uint32_t header_bytes;
     bool has_tallies;
+    // Otherwise only the newest takes new items.
+    bool fills_every_layer;
     // Whether a stored shape is safe to use. `previous` is null for the first layer.
     bool (*accepts)(const Blueprint& blueprint, const LayerShape& shape,
                     const LayerShape* previous);
@@ -181,6 +183,8 @@ class LayeredFilter {
   size_t newest_layer() const;
   bool is_warm() const;
   void warm_up() const;
+  // How many more items it almost surely takes before it grows. It reads every segment's load.
+  uint64_t room_before_growth(FilterHost& host = FilterHost::none()) const;
 
   // The rest is for the types themselves, and for storing a filter.
 

@@ -11,6 +11,7 @@
 #include "bench/rows.h"
 #include "keyspace/key_access.h"
 #include "types/bloom/bloom_value.h"
+#include "types/layered/hosts.h"
 #include "winnow/counting_filter.h"
 #include "winnow/cuckoo_filter.h"
 
@@ -93,12 +94,6 @@ Row run_library(const std::string& name, bool adds, size_t batch, const Plan& pl
   return {name, {{"ns_per_item", median(nanos)}}};
 }
 
-constexpr auto kLibraryRows =
-    std::to_array<std::pair<std::string_view, decltype(&run_library<BloomFilter>)>>(
-        {{"bloom", run_library<BloomFilter>},
-         {"cuckoo", run_library<CuckooFilter>},
-         {"counting", run_library<CountingFilter>}});
-
 // One filter in a keyspace, reached as a command reaches it: the key's lock, then the value.
 class HotFilter {
  public:
@@ -127,10 +122,43 @@ class HotFilter {
   Key key_ = keyspace_.key("hot");
 };
 
+// A layered filter under the server's shard locks.
+template <class Filter>
+class HotLayeredFilter {
+ public:
+  explicit HotLayeredFilter(uint64_t capacity)
+      : filter_(std::move(*Filter::create({.capacity = capacity}))) {}
+
+  void use(Items items, bool adds) {
+    if (!adds) {
+      std::array<bool, kBatch> found;
+      ReadingHost host(filter_);
+      filter_.contains(items, std::span(found).first(items.size()), host);
+      return;
+    }
+    std::array<AddOutcome, kBatch> outcomes;
+    outcomes.fill(AddOutcome::kNoRoom);
+    Writer host(filter_);
+    std::ignore = filter_.add_pending(items, std::span(outcomes).first(items.size()), host);
+  }
+
+ private:
+  struct Writer final : FilterHost {
+    explicit Writer(const Filter& filter) : FilterHost(true, false), locks(&filter) {}
+    void lock(uint32_t shard) override { locks.lock(shard); }
+    void unlock(uint32_t shard) override { locks.unlock(shard); }
+
+    ShardLocks locks;
+  };
+
+  Filter filter_;
+};
+
+template <class Hot>
 Row run_two_threads(const std::string& name, bool adds, const Plan& plan) {
   constexpr double kGoal = 1.7;
   const uint64_t count = plan.scaled(kItemsPerRound);
-  const auto filter = std::make_unique<HotFilter>(plan.scaled(kCapacity));
+  const auto filter = std::make_unique<Hot>(plan.scaled(kCapacity));
   const auto time = [&](uint64_t first, size_t threads, bool adding) {
     return nanos_per_item(ItemList(first, count).all(), threads, kBatch,
                           [&](Items items) { filter->use(items, adding); });
@@ -153,25 +181,30 @@ Row run_two_threads(const std::string& name, bool adds, const Plan& plan) {
           .meets_goal = median(ratios) >= kGoal};
 }
 
-}  // namespace
-
-void run_in_process_rows(const Plan& plan, Report& report) {
+template <class Filter, class Hot>
+void run_rows_of(std::string_view type, const Plan& plan, Report& report) {
   for (const bool adds : {true, false}) {
-    const std::string action = adds ? "add" : "query";
+    const std::string action = fmt::format("{}-{}", type, adds ? "add" : "query");
     for (const size_t batch : {size_t{1}, kBatch}) {
-      for (const auto& [type, run] : kLibraryRows) {
-        const std::string name = fmt::format("library-{}-{}-x{}", type, action, batch);
-        if (plan.wants(name)) report.add(run(name, adds, batch, plan));
-      }
+      const std::string name = fmt::format("library-{}-x{}", action, batch);
+      if (plan.wants(name)) report.add(run_library<Filter>(name, adds, batch, plan));
     }
     const std::string name = "threads-" + action;
     if (!plan.wants(name)) continue;
     if (available_cpus() >= 2) {
-      report.add(run_two_threads(name, adds, plan));
+      report.add(run_two_threads<Hot>(name, adds, plan));
     } else {
       std::cerr << name << " is left out: it needs two CPUs\n";
     }
   }
+}
+
+}  // namespace
+
+void run_in_process_rows(const Plan& plan, Report& report) {
+  run_rows_of<BloomFilter, HotFilter>("bloom", plan, report);
+  run_rows_of<CuckooFilter, HotLayeredFilter<CuckooFilter>>("cuckoo", plan, report);
+  run_rows_of<CountingFilter, HotLayeredFilter<CountingFilter>>("counting", plan, report);
 }
 
 }  // namespace winnow::bench

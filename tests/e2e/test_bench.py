@@ -18,7 +18,7 @@ def test_every_row_runs_beside_a_peer_and_leaves_other_keys_alone(start, server,
                    "--json")
     rows = {row["row"]: row for row in json.loads(result.stdout)}
     listed = bench(server.port, "--list").stdout.split()
-    assert set(listed) - {"threads-add", "threads-query"} <= set(rows)
+    assert {name for name in listed if not name.startswith("threads-")} <= set(rows)
     madd = rows["bf-madd"]
     assert madd["ratio"] == pytest.approx(madd["peer"]["ns_per_item"] / madd["this"]["ns_per_item"])
     assert 0 < madd["this"]["p50_us"] <= madd["this"]["p99_us"]

@@ -177,7 +177,7 @@ TEST(CuckooFilter, ItemsThatWerePickedToCollideAreRefusedAndDoNotGrowIt) {
     if (hash_item(item).low > UINT64_MAX / 300) continue;
     outcome = AddOutcome::kNoRoom;
     room = filter.add_pending(std::array<std::string_view, 1>{item}, {&outcome, 1},
-                              CuckooFilter::Copies::kEvery, FilterHost::none());
+                              FilterHost::none());
   }
   EXPECT_THAT(room.error().message, HasSubstr("SEED"));
   EXPECT_EQ(filter.layer_count(), 1U);
@@ -369,6 +369,27 @@ TEST(LayeredFilters, TakeTheirCapacityInThePromisedBits) {
 }
 
 template <class Filter, class... Time>
+void expect_growth_to_be_foreseen(Filter filter, Time... time) {
+  uint64_t foreseen = 0;
+  for (uint64_t added = 0; filter.layer_count() < 3;) {
+    const size_t layers = filter.layer_count();
+    const uint64_t room = filter.room_before_growth();
+    add_numbers(filter, added, added + room, time...);
+    ASSERT_EQ(filter.layer_count(), layers);
+    add_numbers(filter, added + room, added + room + 20, time...);
+    added += room + 20;
+    foreseen += room;
+  }
+  EXPECT_GT(foreseen, 3 * filter.params().capacity);
+}
+
+TEST(LayeredFilters, DoNotGrowWithinTheRoomThatTheyForesee) {
+  expect_growth_to_be_foreseen(make<CuckooFilter>({200'000}));
+  expect_growth_to_be_foreseen(make<CountingFilter>({200'000}));
+  expect_growth_to_be_foreseen(make<WindowFilter>({200'000}, Millis(1000)), Millis(0));
+}
+
+template <class Filter, class... Time>
 void expect_use_of_all_bits(Filter filter, Time... time) {
   const Layer& layer = filter.layers()[0];
   ASSERT_GT(layer.shape.bytes() * 8, uint64_t{1} << 32U);
@@ -453,8 +474,9 @@ TEST(BloomMerge, EqualFiltersJoinInOneLayerUpToTheirCapacity) {
   EXPECT_EQ(merge(*overlapping, bloom_of(params, 0, 40'000))->items(), overlapping->items());
   EXPECT_THAT(merge(*overlapping, bloom_of(params, 50'000, 52'000)).error().message,
               HasSubstr("up to its capacity"));
-  EXPECT_THAT(merge(bloom_of({20'000}, 0, 20'000), bloom_of({20'000}, 20'000, 40'000)).error().message,
-              HasSubstr("error rate of 0.01"));
+  EXPECT_THAT(
+      merge(bloom_of({20'000}, 0, 20'000), bloom_of({20'000}, 20'000, 40'000)).error().message,
+      HasSubstr("error rate of 0.01"));
   EXPECT_THAT(merge(bloom_of({}, 0, 1), bloom_of({.seed = 1}, 0, 1)).error().message,
               HasSubstr("seeds"));
   EXPECT_TRUE(merge(bloom_of({}, 0, 5000), bloom_of({}, 5000, 10'000)));

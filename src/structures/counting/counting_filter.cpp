@@ -98,6 +98,7 @@ void remove_from(const Counters& counters, std::span<const Probe> probes, bool* 
 const LayeredFilter::Rules CountingFilter::kRules{
     .header_bytes = sizeof(Header),
     .has_tallies = false,
+    .fills_every_layer = false,
     .accepts = accepts,
     .is_sound = nullptr,
     .plan_later = [](const Blueprint& blueprint, const LayerShape&, size_t index,

@@ -208,6 +208,7 @@ bool newest_fits_the_others(const LayeredFilter& filter) {
 const LayeredFilter::Rules CuckooFilter::kRules{
     .header_bytes = sizeof(cuckoo::Header),
     .has_tallies = true,
+    .fills_every_layer = true,
     .accepts = [](const Blueprint&, const LayerShape& shape,
                   const LayerShape* previous) { return cuckoo::accepts(shape, previous, kNoTags); },
     .is_sound = nullptr,
@@ -245,11 +246,11 @@ AddOutcome CuckooFilter::add(std::string_view item, Copies copies) {
 
 void CuckooFilter::add(Items items, std::span<AddOutcome> outcomes, Copies copies) {
   std::ranges::fill(outcomes, AddOutcome::kNoRoom);
-  std::ignore = add_pending(items, outcomes, copies, FilterHost::none());
+  std::ignore = add_pending(items, outcomes, FilterHost::none(), copies);
 }
 
-Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, Copies copies,
-                                 FilterHost& host) {
+Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, FilterHost& host,
+                                 Copies copies) {
   Tables tables = cuckoo::tables_of(*this, kNoTags);
   return add_items(
       *this, items, outcomes, host,

@@ -87,6 +87,25 @@ void LayeredFilter::warm_up() const {
   }
 }
 
+uint64_t LayeredFilter::room_before_growth(FilterHost& host) const {
+  std::array<uint32_t, kMaxLayers> highest_loads{};
+  for_each_segment(host, [&](size_t layer, uint64_t segment) {
+    highest_loads[layer] = std::max(highest_loads[layer], layers_[layer].load(segment));
+  });
+  uint64_t room = 0;
+  for (size_t i = blueprint_.rules->fills_every_layer ? 0 : newest_layer(); i < layers_.size();
+       ++i) {
+    const LayerShape& shape = layers_[i].shape;
+    if (!has_memory(layers_[i]) || highest_loads[i] >= shape.limit) continue;
+    // The fullest segment seldom gets four times its share, unless that share is a few items.
+    constexpr uint64_t kFewItems = 8;
+    const auto share = static_cast<double>(shape.limit - highest_loads[i]) / shape.limit;
+    const auto items = static_cast<uint64_t>(share * static_cast<double>(shape.capacity));
+    room += (items - std::min(items, kFewItems * shape.segments)) / 4;
+  }
+  return room;
+}
+
 template <class Allocate>
 Status LayeredFilter::resize(size_t old_bytes, size_t new_bytes, FilterHost& host,
                              Allocate allocate) {

@@ -225,6 +225,7 @@ __attribute__((flatten)) size_t find_each(const LayeredFilter& filter,
 const LayeredFilter::Rules RangeFilter::kRules{
     .header_bytes = range::kHeaderBytes,
     .has_tallies = false,
+    .fills_every_layer = false,
     .accepts =
         [](const Blueprint& blueprint, const LayerShape& shape, const LayerShape*) {
           return validate({blueprint.options[0], blueprint.options[1]}, blueprint.params.error) &&

@@ -112,6 +112,7 @@ bool is_valid_window(uint64_t millis) {
 const LayeredFilter::Rules WindowFilter::kRules{
     .header_bytes = sizeof(Header),
     .has_tallies = false,
+    .fills_every_layer = true,
     .accepts =
         [](const Blueprint& blueprint, const LayerShape& shape, const LayerShape* previous) {
           return is_valid_window(blueprint.options[0]) &&

@@ -92,7 +92,7 @@ bool add_items(Adds<CuckooValue>& adds, Items items, Copies copies,
                const std::optional<FilterParams>& params) {
   return adds.run_or_create(
       [&](CuckooFilter& filter, auto outcomes, FilterHost& host) {
-        return filter.add_pending(items, outcomes, copies, host);
+        return filter.add_pending(items, outcomes, host, copies);
       },
       [&] { return params ? std::optional(plan(*params)) : std::nullopt; });
 }

@@ -1,6 +1,7 @@
 // A layered filter as a key's value: its memory charge and its stored form.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <utility>
@@ -16,7 +17,7 @@ class LayeredValue : public FilterValue {
  public:
   using Blueprint = LayeredFilter::Blueprint;
 
-  bool is_slow_to_write(size_t /*items*/) const override { return !layered().is_warm(); }
+  bool is_slow_to_write(size_t items) const override;
   void warm_up() const final { layered().warm_up(); }
 
   // layered_format.cpp
@@ -42,6 +43,9 @@ class LayeredValue : public FilterValue {
   Result<PieceEnd> write_piece(uint64_t position, ByteReader& in, MemoryBudget& budget) final;
   // layered_changes.cpp
   Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) final;
+
+  // Items that may yet be written before is_slow_to_write() looks at the loads again.
+  mutable std::atomic<int64_t> known_room_ = 0;
 };
 
 // `Self` adds its kType, add_stats(), and add_layout(), which gives the figures of a layer's shape.
