@@ -43,6 +43,10 @@ class CuckooFilter : public LayeredFilter {
   bool compact_some(uint64_t& progress, FilterHost& host = FilterHost::none());
 
   Census census(FilterHost& host = FilterHost::none()) const;
+
+ private:
+  // Adds avoid it. 0 outside a compaction.
+  size_t draining_layer_ = 0;
 };
 
 }  // namespace winnow

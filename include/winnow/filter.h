@@ -1,6 +1,7 @@
 // What every membership filter takes and gives.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -38,6 +39,12 @@ struct FilterParams {
 };
 
 Status validate(const FilterParams& params);
+
+// Frees a layer's memory.
+struct FreeArray {
+  size_t bytes;
+  void operator()(void* memory) const;
+};
 
 // A layer of this size or more gets its pages from the kernel as adds first touch them, which makes
 // those adds slow. A filter's warm_up() takes that time at once.

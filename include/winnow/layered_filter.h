@@ -1,10 +1,11 @@
 // What the cuckoo, counting, window and range filters are made of: a list of layers, each an array
 // of equal segments.
 //
-// Invariants: a segment makes sense by itself, so each can be copied at a time of its own. Its
-// header starts with its load, a u32. It takes no new item once that is at the layer's limit; the
-// limits keep the error rate. A hash lies in the same shard in every layer. A layer that is given
-// up keeps its place and its shape. The first one is never given up.
+// Invariants: a segment makes sense by itself, and an entry only ever moves to an older layer. So a
+// copy that goes from the newest layer to the oldest, a segment at a time, misses none. Its header
+// starts with its load, a u32. It takes no new item once that is at the layer's limit; the limits
+// keep the error rate. A hash lies in the same shard in every layer. A layer that is given up keeps
+// its place and its shape. The first one is never given up.
 //
 // Threads: the classes have no locks. Const members may run together, and any other needs the
 // filter to itself, unless every caller brings a shared FilterHost.
@@ -47,14 +48,9 @@ struct Tally {
 };
 
 struct Layer {
-  struct Free {
-    size_t bytes;
-    void operator()(uint8_t* memory) const;
-  };
-
   LayerShape shape;
   // Null for a layer that was given up.
-  std::unique_ptr<uint8_t, Free> bytes = {nullptr, {}};
+  std::unique_ptr<uint8_t, FreeArray> bytes = {nullptr, {}};
   // In a type that has them, each segment's, in the order of their keys.
   std::vector<std::vector<Tally>> tallies = {};
   uint32_t header_bytes = 0;
@@ -68,6 +64,7 @@ struct Layer {
     return body(shape.segments) + (segment * header_bytes);
   }
   uint32_t& load(uint64_t segment) const { return *reinterpret_cast<uint32_t*>(header(segment)); }
+  uint64_t total_load() const;
 };
 
 // One change to a segment. Applied in order, edits give the same bytes whichever of them the
@@ -178,8 +175,9 @@ class LayeredFilter {
   // Heap bytes, beyond the object's own.
   size_t memory_bytes() const;
   std::span<const Layer> layers() const { return layers_; }
-  // Those that have their memory.
+  // These three count only the layers that have their memory.
   size_t layer_count() const;
+  uint64_t capacity_of_layers() const;
   size_t newest_layer() const;
   bool is_warm() const;
   void warm_up() const;

@@ -15,7 +15,7 @@ namespace winnow {
 // One of the two is 0.
 struct RangeReach {
   static constexpr uint64_t kMaxPrefixBytes = 256;
-  // Keeps an entry of the last possible layer within one unaligned load.
+  // Leaves the remainders room to widen as the filter grows.
   static constexpr double kMaxRangeOverError = 1e13;
 
   // For integers: the widest range for which the error rate holds.

@@ -3,7 +3,11 @@
 #include <cmath>
 #include <string>
 
+#include "base/allocation.h"
+
 namespace winnow {
+
+void FreeArray::operator()(void* memory) const { free_zeroed(memory, bytes); }
 
 Status validate(const FilterParams& params) {
   if (std::isnan(params.error) || params.error < FilterParams::kMinError ||

@@ -137,6 +137,13 @@ def test_a_window_forgets_also_across_a_restart(start):
     assert client("TYPE", "w") == b"MBbloom--" and client("BF.INFO", "w", "CAPACITY") == [1000]
 
 
+def test_a_refused_add_to_a_window_breaks_no_watch(server, client):
+    client("BF.RESERVE", "w", 1e-9, 10, "WINDOW", 1000, "NONSCALING")
+    client("BF.MADD", "w", *range(100)), client("WATCH", "w")
+    assert server.client()("BF.ADD", "w", "more") == b"-ERR non scaling filter is full"
+    assert pipeline(client, [["MULTI"], ["PING"], ["EXEC"]])[-1] == [b"PONG"]
+
+
 def test_ranges_of_integers(client):
     client("RF.RESERVE", "r", 1e-6, 100)
     assert client("RF.RANGE", "r", "-inf", "+inf") == 0

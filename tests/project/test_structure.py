@@ -25,7 +25,7 @@ def test_includes_point_one_way():
 def test_only_structures_and_types_name_a_concrete_type():
     for path, name in includes():
         if re.match(r"structures/|types/.*/|winnow/\w+_filter", name):
-            assert path.parts[1] in ("structures", "types", "bench"), (path, name)
+            assert path.parts[1] in ("winnow", "structures", "types", "bench"), (path, name)
 
 
 def test_only_the_network_folders_touch_sockets():

@@ -78,11 +78,6 @@ double bits_per_item(const LayeredFilter& filter) {
          static_cast<double>(filter.params().capacity);
 }
 
-void compact(CuckooFilter& filter) {
-  for (uint64_t progress = 0; filter.compact_some(progress);) {
-  }
-}
-
 constexpr uint64_t kFar = 1'000'000'000;
 
 // Adds and deletes in waves, so that layers fill and run dry.
@@ -157,14 +152,32 @@ TEST(CuckooFilter, ItemsThatAreEachAddedOftenTakeBoundedMemory) {
   EXPECT_EQ(bytes_of(filter), std::string(filter.blueprint().first.bytes(), 0));
 }
 
-TEST(CuckooFilter, CompactionGivesTheMemoryOfGrowthBack) {
+TEST(CuckooFilter, TakesItsCapacityAlsoWhenEveryItemComesTwice) {
+  for (const uint64_t capacity : {1000U, 100'000U}) {
+    auto filter = make<CuckooFilter>({capacity, 0.01, 0});
+    for (uint64_t i = 0; i < capacity; ++i)
+      ASSERT_EQ(filter.add(to_string(i / 2)), AddOutcome::kAdded);
+    for (uint64_t i = 0; i < capacity; ++i) ASSERT_TRUE(filter.remove(to_string(i / 2)));
+    EXPECT_EQ(filter.census().items, 0U);
+  }
+}
+
+TEST(CuckooFilter, OneThatGrewFromTheLeastCapacityReportsWhatItHolds) {
+  auto filter = make<CuckooFilter>({4});
+  add_numbers(filter, 0, 100'000);
+  EXPECT_GE(filter.census().capacity, 90'000U);
+}
+
+TEST(CuckooFilter, CompactionUnderAddsGivesTheMemoryOfGrowthBack) {
   auto filter = make<CuckooFilter>({.capacity = 30'000});
   add_numbers(filter, 0, 300'000);
   for (uint64_t i = 0; i < 280'000; ++i) filter.remove(to_string(i));
-  compact(filter);
+  uint64_t end = 300'000;
+  for (uint64_t progress = 0; filter.compact_some(progress); end += 100)
+    add_numbers(filter, end, end + 100);
   EXPECT_EQ(filter.layer_count(), 1U);
   EXPECT_LT(filter.memory_bytes(), filter.blueprint().memory_bytes() + 1000);
-  EXPECT_EQ(share_found(filter, 280'000, 300'000), 1);
+  EXPECT_EQ(share_found(filter, 280'000, end), 1);
   EXPECT_LE(share_found(filter, 0, 280'000), 0.01);
 }
 
@@ -250,6 +263,12 @@ TEST(WindowFilter, MemoryIsFixedAtASteadyRateAndComesBackAfterABurst) {
     add_numbers(filter, 490'000, 500'000, Millis(tick));
   EXPECT_EQ(filter.layer_count(), 1U);
   EXPECT_NEAR(static_cast<double>(filter.census(Millis(1900)).items), 10'000, 50);
+}
+
+TEST(WindowFilter, OneThatCannotGrowTakesItsCapacityInEveryWindow) {
+  auto filter = make<WindowFilter>({10'000, 1e-6, 0}, Millis(1000));
+  for (uint64_t i = 0; i < 60'000; ++i)
+    ASSERT_NE(filter.add(to_string(i), Millis(i / 10'000 * 1001)), AddOutcome::kNoRoom);
 }
 
 void check_against_a_set(uint64_t seed) {
@@ -464,6 +483,22 @@ TEST(BloomMerge, AUnionHoldsEverythingAndKeepsItsRateAsItGoesOnGrowing) {
     ASSERT_LE(share_found(all, kFar, kFar + 50'000), 0.02) << seed;
   }
   EXPECT_GT(merged_count, 150);
+}
+
+TEST(BloomMerge, ManySmallMergesCannotOverfillALayer) {
+  for (const uint32_t expansion : {0U, 2U}) {
+    const FilterParams params{10'000, 0.01, expansion};
+    BloomFilter all = bloom_of(params, 0, 0);
+    uint64_t end = 0;
+    for (; end < 40'000; end += 100) {
+      auto merged = merge(all, bloom_of(params, end, end + 100));
+      if (!merged) break;
+      all = std::move(*merged);
+    }
+    EXPECT_GE(end, 10'000U);
+    EXPECT_NEAR(static_cast<double>(all.items()), static_cast<double>(end), 400);
+    EXPECT_LE(share_found(all, kFar, kFar + 200'000), 0.01);
+  }
 }
 
 TEST(BloomMerge, EqualFiltersJoinInOneLayerUpToTheirCapacity) {

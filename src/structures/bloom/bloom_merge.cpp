@@ -22,13 +22,8 @@ constexpr double kMaxErrorShare = 0.95;
 size_t words_of(const BloomLayerShape& shape) { return shape.bytes() / sizeof(uint64_t); }
 
 struct Part {
-  struct Free {
-    size_t bytes;
-    void operator()(uint64_t* words) const { free_zeroed(words, bytes); }
-  };
-
   BloomLayerShape shape;
-  std::unique_ptr<uint64_t, Free> words;
+  std::unique_ptr<uint64_t, FreeArray> words;
   uint64_t items;
 
   bool absorb(const BloomLayer& layer, uint64_t layer_items) {
@@ -43,11 +38,15 @@ struct Part {
     const uint64_t least = std::max(items, layer_items);
     const bool one_holds_both = bits == count_bits(words.get(), words.get()) ||
                                 bits == count_bits(layer.words, layer.words);
-    const auto seen = static_cast<uint64_t>(std::round(bloom_items_seen(shape, bits)));
-    const uint64_t count = one_holds_both ? least : std::clamp(seen, least, items + layer_items);
-    // The estimate's noise, which a layer's plan has room for.
+    const double seen = bloom_items_seen(shape, bits);
+    // A layer's plan has room for the false positives that it did not count, and for this noise.
     const auto capacity = static_cast<double>(joined.capacity);
-    if (static_cast<double>(count) > capacity + (1.5 * std::sqrt(capacity))) return false;
+    const double most = (capacity * (1 + (bloom_layer_error(joined, joined.capacity) / 2))) +
+                        (1.5 * std::sqrt(capacity));
+    if (!one_holds_both && seen > most) return false;
+    const uint64_t count = one_holds_both ? least
+                                          : std::clamp(static_cast<uint64_t>(std::round(seen)),
+                                                       least, items + layer_items);
     for (size_t i = 0; i < words_of(shape); ++i) words.get()[i] |= layer.words[i];
     shape = joined;
     items = std::min(count, shape.capacity);

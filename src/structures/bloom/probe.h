@@ -8,6 +8,9 @@
 
 namespace winnow::bloom {
 
+inline constexpr uint32_t kPatternBits = 51;
+inline constexpr uint64_t kPatternMask = (uint64_t{1} << kPatternBits) - 1;
+
 struct Probe {
   uint64_t* block;
   // Bits 6l to 6l+5 are the position in lane l. Bits 48 to 50 say which lanes are used.

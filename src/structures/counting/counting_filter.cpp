@@ -209,21 +209,23 @@ void CountingFilter::prefetch(std::string_view item) const {
 
 CountingFilter::CounterCensus CountingFilter::census(FilterHost& host) const {
   CounterCensus census;
-  census.capacity = layers()[newest_layer()].shape.capacity;
+  uint64_t distinct_in_newest = 0;
   for_each_segment(host, [&](size_t layer, uint64_t segment) {
     const LayerShape& shape = layers()[layer].shape;
     const Header& header = *reinterpret_cast<const Header*>(layers()[layer].header(segment));
     const uint64_t items = header.touches / shape.step;
     census.items += items;
-    // What is deleted from an older layer leaves no room for others.
-    if (layer != newest_layer()) census.capacity += items;
     census.counters += shape.cells * BloomLayerShape::kBlockBytes * 8;
     census.saturated += header.saturated;
     const auto seen =
         static_cast<uint64_t>(std::round(bloom_items_seen(as_bloom(shape), header.load)));
+    distinct_in_newest += layer == newest_layer() ? std::min(seen, items) : 0;
     census.estimated_error +=
         bloom_layer_error(as_bloom(shape), seen) / static_cast<double>(shape.segments);
   });
+  // Copies take no room, and what is deleted from an older layer leaves none.
+  const uint64_t capacity = layers()[newest_layer()].shape.capacity;
+  census.capacity = census.items + capacity - std::min(capacity, distinct_in_newest);
   return census;
 }
 

@@ -91,9 +91,9 @@ HWY_INLINE uint32_t count_in(const Counters& counters, const Touch& touch, Filte
   header.load += kUp ? crossed : 0U - crossed;
   header.saturated += topped;
   header.touches = kUp ? header.touches + 1 : std::max<uint64_t>(header.touches, 1) - 1;
-  constexpr uint64_t kPatternMask = (uint64_t{1} << 51U) - 1;
   host.record({kUp ? Edit::Kind::kIncrement : Edit::Kind::kDecrement, counters.layer, touch.segment,
-               (++header.sequence << kBlockIndexBits) | touch.block, touch.pattern & kPatternMask});
+               (++header.sequence << kBlockIndexBits) | touch.block,
+               touch.pattern & bloom::kPatternMask});
   return crossed;
 }
 

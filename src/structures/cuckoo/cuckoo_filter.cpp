@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <utility>
 
 #include "structures/cuckoo/table.h"
 #include "structures/layered/batch.h"
@@ -22,6 +23,7 @@ using cuckoo::Table;
 using cuckoo::Tables;
 
 constexpr uint32_t kNoTags = 0;
+constexpr cuckoo::Use kUse{kNoTags, 1};
 constexpr uint32_t kMaxSlotCopies = 2;
 
 uint64_t tally_key(const Spot& spot) {
@@ -80,11 +82,9 @@ class Adder {
   const Status& status() const { return status_; }
 
   bool add_copy(const Table& table, const Spot& spot) {
-    if (table.copies(spot) < kMaxSlotCopies) return table.insert(spot, 0, host_);
-    Status tallied = change_tally(filter_, table, spot, 1, host_);
-    if (tallied) return true;
-    status_ = std::move(tallied);
-    return false;
+    if (table.copies(spot) >= kMaxSlotCopies) return tally_copy(table, spot);
+    return table.insert(spot, 0, host_) ||
+           (free_a_slot(table, spot) && table.insert(spot, 0, host_));
   }
 
   // The newest table that took it, or null.
@@ -122,6 +122,25 @@ class Adder {
   }
 
  private:
+  bool tally_copy(const Table& table, const Spot& spot) {
+    Status tallied = change_tally(filter_, table, spot, 1, host_);
+    if (!tallied) status_ = tallied;
+    return static_cast<bool>(tallied);
+  }
+
+  // Where most items are there twice, inserts fail below the limit. One of those gives up a slot.
+  bool free_a_slot(const Table& table, const Spot& spot) {
+    for (uint32_t i = 0; i < 2 * cuckoo::kSlots && !table.is_at_limit(spot); ++i) {
+      const uint32_t index = ((i % 2 == 0 ? spot.home : spot.away) * cuckoo::kSlots) + (i / 2);
+      const Spot other = table.spot(table.hash_of(spot, index));
+      if (other.head != spot.head || table.copies(other) < 2) continue;
+      if (!tally_copy(table, other)) return false;
+      table.write(spot, index, 0, host_);
+      return true;
+    }
+    return false;
+  }
+
   // Gives the others, with their second buckets prefetched.
   template <uint32_t kLoads>
   std::span<Probe> place_at_home(const Table& shared, std::span<Probe> probes,
@@ -164,12 +183,6 @@ class Adder {
   Status status_;
 };
 
-uint64_t load_of(const Layer& layer) {
-  uint64_t load = 0;
-  for (uint64_t i = 0; i < layer.shape.segments; ++i) load += layer.load(i);
-  return load;
-}
-
 // Moves one segment of the last table into the others. False if something would not fit.
 bool drain(LayeredFilter& filter, std::span<const Table> tables, uint64_t segment,
            FilterHost& host) {
@@ -194,13 +207,9 @@ bool drain(LayeredFilter& filter, std::span<const Table> tables, uint64_t segmen
 
 bool newest_fits_the_others(const LayeredFilter& filter) {
   uint64_t load = 0;
-  uint64_t capacity = 0;
-  for (const Layer& layer : filter.layers()) {
-    if (!layer.bytes) continue;
-    load += load_of(layer);
-    capacity += layer.shape.capacity;
-  }
-  return load <= capacity - filter.layers()[filter.newest_layer()].shape.capacity;
+  for (const Layer& layer : filter.layers()) load += layer.total_load();
+  return load <=
+         filter.capacity_of_layers() - filter.layers()[filter.newest_layer()].shape.capacity;
 }
 
 }  // namespace
@@ -215,7 +224,7 @@ const LayeredFilter::Rules CuckooFilter::kRules{
     .plan_later =
         [](const Blueprint& blueprint, const LayerShape& previous, size_t index,
            uint64_t capacity) {
-          return cuckoo::plan_later(blueprint.params, previous, index, capacity, kNoTags);
+          return cuckoo::plan_later(blueprint.params, previous, index, capacity, kUse);
         },
     .prefetch = cuckoo::prefetch_edit,
     .apply =
@@ -228,8 +237,7 @@ const LayeredFilter::Rules CuckooFilter::kRules{
 
 Result<LayeredFilter::Blueprint> CuckooFilter::plan(const FilterParams& params) {
   Blueprint blueprint{&kRules, params};
-  const Status planned =
-      cuckoo::plan_first(blueprint, static_cast<double>(params.capacity), kNoTags);
+  const Status planned = cuckoo::plan_first(blueprint, kUse);
   if (!planned) return planned.error();
   return blueprint;
 }
@@ -251,7 +259,14 @@ void CuckooFilter::add(Items items, std::span<AddOutcome> outcomes, Copies copie
 
 Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, FilterHost& host,
                                  Copies copies) {
-  Tables tables = cuckoo::tables_of(*this, kNoTags);
+  // Adds try the last table first.
+  const auto tables_by_choice = [&] {
+    Tables tables = cuckoo::tables_of(*this, kNoTags);
+    if (tables.back().layer() == draining_layer_)
+      std::rotate(tables.begin(), tables.end() - 1, tables.end());
+    return tables;
+  };
+  Tables tables = tables_by_choice();
   return add_items(
       *this, items, outcomes, host,
       [&](Hash128 hash) {
@@ -260,7 +275,7 @@ Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, Fi
                                  : tables.back().prefetch(spot);
       },
       [&](std::span<Probe> probes) {
-        if (tables.size() != layer_count()) tables = cuckoo::tables_of(*this, kNoTags);
+        if (tables.size() != layer_count()) tables = tables_by_choice();
         Adder adder(*this, host);
         adder.place({tables.data(), tables.size()}, probes, outcomes, copies == Copies::kOnlyFirst);
         return adder.status();
@@ -323,34 +338,31 @@ void CuckooFilter::prefetch(std::string_view item) const {
 }
 
 bool CuckooFilter::compact_some(uint64_t& progress, FilterHost& host) {
-  if (progress == 0) {
+  if (progress == 0 || progress >= layers()[newest_layer()].shape.segments) {
+    const size_t drained = std::exchange(draining_layer_, 0);
     if (counter() != 0) set_counter(0, host);
     for (size_t i = 1; i < layers().size(); ++i) {
-      if (layers()[i].bytes && load_of(layers()[i]) == 0) {
-        std::ignore = set_layer(i, layers()[i].shape, false, host);
-      }
+      if (layers()[i].total_load() == 0) std::ignore = set_layer(i, layers()[i].shape, false, host);
     }
+    // Adds that found no other room have come back into it.
+    const bool is_refilled = progress != 0 && drained == newest_layer();
+    if (is_refilled || layer_count() == 1 || !newest_fits_the_others(*this)) return false;
+    draining_layer_ = newest_layer();
+    progress = 0;
   }
-  const Tables all = cuckoo::tables_of(*this, kNoTags);
-  const std::span<const Table> tables(all.data(), all.size());
-  const LayerShape shape = layers()[newest_layer()].shape;
-  const bool is_at_an_end = progress == 0 || progress >= shape.segments;
-  if (tables.size() == 1 || (is_at_an_end && !newest_fits_the_others(*this))) return false;
-  if (progress < shape.segments) return drain(*this, tables, progress++, host);
-  // What was added between the steps.
-  for (uint64_t segment = 0; segment < shape.segments; ++segment) {
-    if (!drain(*this, tables, segment, host)) return false;
-  }
-  progress = 0;
-  return static_cast<bool>(set_layer(newest_layer(), shape, false, host));
+  const Tables tables = cuckoo::tables_of(*this, kNoTags);
+  const bool goes_on = draining_layer_ != 0 && draining_layer_ == newest_layer() &&
+                       drain(*this, {tables.data(), tables.size()}, progress++, host);
+  if (!goes_on) draining_layer_ = 0;
+  return goes_on;
 }
 
 Census CuckooFilter::census(FilterHost& host) const {
-  Census census;
-  for (const Layer& layer : layers()) census.capacity += layer.bytes ? layer.shape.capacity : 0;
+  Census census{capacity_of_layers()};
   for_each_segment(host, [&](size_t layer, uint64_t segment) {
     const Table table(*this, layer, kNoTags);
     const cuckoo::Header& header = table.spot_in(segment).header();
+    census.capacity += header.number;
     census.items += header.load + header.number;
     census.estimated_error += table.error_at(header.load);
   });

@@ -12,6 +12,7 @@ namespace {
 // Inserts begin to fail at 98%, and slow down well before.
 constexpr double kLoadAtCapacity = 0.89;
 constexpr double kLoadAtLimit = 0.95;
+constexpr double kDeviations = 5.5;
 // Fewer prints would leave a bucket's entries too few places to move to.
 constexpr uint32_t kMinPrintBits = 5;
 constexpr uint32_t kMaxSlotBits = 57;
@@ -50,24 +51,26 @@ uint64_t first_hash(uint64_t index, uint64_t count) {
 
 }  // namespace
 
-Status plan_first(LayeredFilter::Blueprint& blueprint, double entries, uint32_t tag_bits) {
+Status plan_first(LayeredFilter::Blueprint& blueprint, Use use) {
   if (const Status valid = validate(blueprint.params); !valid) return valid;
   if (blueprint.params.error < FilterParams::kMinFingerprintError)
     return Error{"error rate must be at least 1e-10"};
   const FilterParams& params = blueprint.params = with_shards(blueprint.params, 8000);
-  const Spread spread(entries, params.shards, 14'000);
-  const double slots = std::max(spread.mean / kLoadAtCapacity, spread.most(5.5) / kLoadAtLimit);
+  const Spread spread(static_cast<double>(params.capacity) * use.entries_per_item, params.shards,
+                      14'000);
+  const double slots =
+      std::max(spread.mean / kLoadAtCapacity, spread.most(kDeviations) / kLoadAtLimit);
   // The spare buckets are for tiny tables, where a few items can be unlucky.
   const LayerShape shape{.capacity = params.capacity,
                          .segments = spread.segments,
                          .cells = static_cast<uint32_t>(slots / kSlots) + 3,
-                         .bits = static_cast<uint8_t>(kMinPrintBits + 1 + tag_bits)};
-  blueprint.first = finish(shape, error_budget(params, 0), tag_bits, true);
+                         .bits = static_cast<uint8_t>(kMinPrintBits + 1 + use.tag_bits)};
+  blueprint.first = finish(shape, error_budget(params, 0), use.tag_bits, true);
   return {};
 }
 
 LayerShape plan_later(const FilterParams& params, const LayerShape& previous, size_t index,
-                      uint64_t capacity, uint32_t tag_bits) {
+                      uint64_t capacity, Use use) {
   LayerShape shape = previous;
   for (; shape.capacity < capacity; shape.capacity *= 2) {
     if (2 * shape.cells <= kMaxBuckets) {
@@ -76,7 +79,15 @@ LayerShape plan_later(const FilterParams& params, const LayerShape& previous, si
       shape.segments *= 2;
     }
   }
-  return finish(shape, error_budget(params, index), tag_bits, false);
+  // The headroom of a tiny first layer doubles too, and becomes room.
+  const double slots = kSlots * shape.cells;
+  const double spread = shape.segments == 1 ? 0 : kDeviations * std::sqrt(slots);
+  const double entries =
+      std::min(kLoadAtCapacity * slots, (kLoadAtLimit * slots) - spread) - (3 * kSlots);
+  const double items = static_cast<double>(shape.segments) * entries / use.entries_per_item;
+  if (items > 1.1 * static_cast<double>(shape.capacity))
+    shape.capacity = static_cast<uint64_t>(items);
+  return finish(shape, error_budget(params, index), use.tag_bits, false);
 }
 
 bool accepts(const LayerShape& shape, const LayerShape* previous, uint32_t tag_bits) {

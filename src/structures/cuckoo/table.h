@@ -100,8 +100,9 @@ class Table {
   // The index in the segment of a slot that holds the entry, or kNoSlot.
   uint32_t find(const Spot& spot) const { return first_of(spot, at_home(spot), away(spot)); }
 
+  bool is_at_limit(const Spot& at) const { return at.header().load >= limit_; }
   bool insert(const Spot& spot, uint64_t tag, FilterHost& host) const {
-    if (spot.header().load >= limit_) return false;
+    if (is_at_limit(spot)) return false;
     const SlotSet home = match(spot, spot.home, 0);
     const uint32_t index = first_of(spot, home, match(spot, spot.away, 0));
     if (index == kNoSlot) return insert_by_moving(spot, tag, host);
@@ -124,7 +125,7 @@ class Table {
       copies |= zero_fields(load(spot, (spot.home * kSlots) + (part * (kSlots / kLoads))) ^
                             (spot.key * each_slot_));
     }
-    if (vacant == 0 || copies != 0 || spot.header().load >= limit_) return false;
+    if (vacant == 0 || copies != 0 || is_at_limit(spot)) return false;
     const uint32_t offset = static_cast<uint32_t>(std::countr_zero(vacant)) + 1 - bits_;
     const uint32_t bit = first * bits_;
     uint64_t word = 0;
@@ -237,10 +238,16 @@ inline void prefetch_edit(const Layer& layer, const Edit& edit) {
   prefetch_line(layer.body(edit.segment) + (edit.cell * layer.shape.bits / 8));
 }
 
-// The blueprint's first layer, for `entries`; and the rules for its later ones.
-Status plan_first(LayeredFilter::Blueprint& blueprint, double entries, uint32_t tag_bits);
+// What a type keeps in its tables.
+struct Use {
+  uint32_t tag_bits;
+  double entries_per_item;
+};
+
+// The blueprint's first layer, and the rules for its later ones.
+Status plan_first(LayeredFilter::Blueprint& blueprint, Use use);
 LayerShape plan_later(const FilterParams& params, const LayerShape& previous, size_t index,
-                      uint64_t capacity, uint32_t tag_bits);
+                      uint64_t capacity, Use use);
 bool accepts(const LayerShape& shape, const LayerShape* previous, uint32_t tag_bits);
 
 }  // namespace winnow::cuckoo

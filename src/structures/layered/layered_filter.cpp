@@ -46,7 +46,11 @@ bool is_cold(const Layer& layer) {
 
 }  // namespace
 
-void Layer::Free::operator()(uint8_t* memory) const { free_zeroed(memory, bytes); }
+uint64_t Layer::total_load() const {
+  uint64_t total = 0;
+  for (uint64_t segment = 0; bytes && segment < shape.segments; ++segment) total += load(segment);
+  return total;
+}
 
 FilterHost& FilterHost::none() {
   static FilterHost host;
@@ -69,6 +73,12 @@ size_t LayeredFilter::memory_bytes() const { return std::atomic_ref(memory_bytes
 
 size_t LayeredFilter::layer_count() const {
   return static_cast<size_t>(std::ranges::count_if(layers_, has_memory));
+}
+
+uint64_t LayeredFilter::capacity_of_layers() const {
+  uint64_t capacity = 0;
+  for (const Layer& layer : layers_) capacity += has_memory(layer) ? layer.shape.capacity : 0;
+  return capacity;
 }
 
 size_t LayeredFilter::newest_layer() const {
@@ -126,8 +136,7 @@ Status LayeredFilter::resize(size_t old_bytes, size_t new_bytes, FilterHost& hos
 bool LayeredFilter::is_crowded_by_few(const Layer& layer) const {
   constexpr uint64_t kHarmlessBytes = uint64_t{256} << 10U;
   if (layer.shape.bytes() * params().expansion <= kHarmlessBytes) return false;
-  uint64_t load = 0;
-  for (uint64_t i = 0; i < layer.shape.segments; ++i) load += layer.load(i);
+  const uint64_t load = layer.total_load();
   return load < layer.shape.segments * layer.shape.limit / 8 && load < layer.shape.capacity / 2;
 }
 
@@ -141,11 +150,9 @@ Status LayeredFilter::grow(FilterHost& host) {
   const auto index = static_cast<size_t>(vacant - layers_.begin());
   if (vacant != layers_.end()) return set_layer(index, vacant->shape, true, host);
 
-  uint64_t total = 0;
-  for (const Layer& layer : layers_) total += layer.shape.capacity;
   // With expansion 1, equal layers would make every query linear in the filter's size.
   const LayerShape& last = layers_.back().shape;
-  const uint64_t capacity = std::max(last.capacity * params().expansion, total / 2);
+  const uint64_t capacity = std::max(last.capacity * params().expansion, capacity_of_layers() / 2);
   if (index < kMaxLayers && capacity <= FilterParams::kMaxCapacity) {
     const LayerShape shape = blueprint_.rules->plan_later(blueprint_, last, index, capacity);
     if (is_valid(blueprint_, shape, &last)) return set_layer(index, shape, true, host);

@@ -382,17 +382,25 @@ bool RangeFilter::is_empty(FilterHost& host) const {
 }
 
 Census RangeFilter::census(FilterHost& host) const {
-  Census census;
-  for (const Layer& layer : layers()) census.capacity += layer.shape.capacity;
+  Census census{capacity_of_layers()};
+  uint64_t entries_in_newest = 0;
   for_each_segment(host, [&](size_t index, uint64_t segment) {
     const Layer& layer = layers()[index];
     const double numbers =
         std::ldexp(static_cast<double>(layer.shape.segments * layer.shape.cells) * range::kPlaces,
                    layer.shape.bits);
     census.items += layer.load(segment);
+    entries_in_newest += index == newest_layer() ? layer.load(segment) : 0;
     census.estimated_error += layer.load(segment) * numbers_covered(reach().max_range) / numbers;
   });
-  if (holds_strings()) census.items = counter();
+  if (!holds_strings()) return census;
+  // Shared prefixes leave room for more strings.
+  const uint64_t capacity = layers()[newest_layer()].shape.capacity;
+  const double used =
+      static_cast<double>(entries_in_newest) / entries_for(capacity, reach().prefix_bytes);
+  census.items = counter();
+  census.capacity =
+      census.items + static_cast<uint64_t>(std::max(0.0, 1 - used) * static_cast<double>(capacity));
   return census;
 }
 

@@ -28,8 +28,10 @@ constexpr uint64_t kTags = 1U << kTagBits;
 constexpr uint64_t kGenerationsPerWindow = 4;
 constexpr uint64_t kLiveGenerations = kGenerationsPerWindow + 1;
 
-uint64_t entries_for(uint64_t items) {
-  return ((items * kLiveGenerations) + kGenerationsPerWindow - 1) / kGenerationsPerWindow;
+// At a steady rate it holds five quarters' items. A filter that cannot grow must also take two
+// bursts that come one window apart.
+cuckoo::Use use_of(const FilterParams& params) {
+  return {kTagBits, params.expansion == 0 ? 2 : double{kLiveGenerations} / kGenerationsPerWindow};
 }
 
 bool is_live(const Header& header, uint64_t tag, uint64_t generation) {
@@ -122,7 +124,8 @@ const LayeredFilter::Rules WindowFilter::kRules{
     .plan_later =
         [](const Blueprint& blueprint, const LayerShape& previous, size_t index,
            uint64_t capacity) {
-          return cuckoo::plan_later(blueprint.params, previous, index, capacity, kTagBits);
+          return cuckoo::plan_later(blueprint.params, previous, index, capacity,
+                                    use_of(blueprint.params));
         },
     .prefetch = cuckoo::prefetch_edit,
     .apply =
@@ -138,8 +141,7 @@ Result<LayeredFilter::Blueprint> WindowFilter::plan(const FilterParams& params, 
   if (!is_valid_window(blueprint.options[0])) {
     return Error{"window must be in the range [0.001, 315360000] seconds"};
   }
-  const auto entries = static_cast<double>(entries_for(params.capacity));
-  if (const Status planned = cuckoo::plan_first(blueprint, entries, kTagBits); !planned) {
+  if (const Status planned = cuckoo::plan_first(blueprint, use_of(params)); !planned) {
     return planned.error();
   }
   return blueprint;
@@ -246,10 +248,8 @@ void WindowFilter::prefetch(std::string_view item) const {
 
 Census WindowFilter::census(Millis now, FilterHost& host) const {
   const uint64_t generation = generation_at(now);
-  Census census;
-  for (const Layer& layer : layers()) {
-    census.capacity += layer.bytes ? entries_for(layer.shape.capacity) : 0;
-  }
+  Census census{static_cast<uint64_t>(static_cast<double>(capacity_of_layers()) *
+                                      use_of(params()).entries_per_item)};
   for_each_segment(host, [&](size_t layer, uint64_t segment) {
     const Table table(*this, layer, kTagBits);
     const uint64_t entries = live_entries(table.spot_in(segment).header(), generation);

@@ -15,6 +15,9 @@
 namespace winnow {
 namespace {
 
+using bloom::kPatternBits;
+using bloom::kPatternMask;
+
 enum class Change : uint8_t { kAdds = 1, kGrowth = 2 };
 
 constexpr size_t kItemsAtOnce = 256;
@@ -36,7 +39,7 @@ class ItemCode {
   size_t bytes() const { return bytes_; }
   Bits encode(Hash128 hash) const {
     if (bytes_ == sizeof(Bits)) return std::bit_cast<Bits>(hash);
-    return (Bits{multiply_high(hash.low, blocks_)} << kPatternBits) | (hash.high & kPattern);
+    return (Bits{multiply_high(hash.low, blocks_)} << kPatternBits) | (hash.high & kPatternMask);
   }
   // A hash that sets the same bits. `bytes` starts with the code.
   Hash128 decode(std::string_view bytes) const {
@@ -46,14 +49,12 @@ class ItemCode {
     if (bytes_ == sizeof code) return std::bit_cast<Hash128>(code);
     const uint64_t block =
         static_cast<uint64_t>(code >> kPatternBits) & (std::bit_ceil(blocks_) - 1);
-    return {((block + 1) * (UINT64_MAX / blocks_)) - 1, static_cast<uint64_t>(code) & kPattern};
+    return {((block + 1) * (UINT64_MAX / blocks_)) - 1, static_cast<uint64_t>(code) & kPatternMask};
   }
 
  private:
   // Up to here, what decode() loses by rounding keeps its hash within the block.
   static constexpr uint64_t kMaxBlocks = uint64_t{1} << 31U;
-  static constexpr size_t kPatternBits = 51;
-  static constexpr uint64_t kPattern = (uint64_t{1} << kPatternBits) - 1;
 
   uint64_t blocks_;
   size_t bytes_;

@@ -144,10 +144,8 @@ Info info_of(uint64_t capacity, uint64_t bytes, uint64_t layers, uint64_t items,
 Info info_of(const Entry* entry) {
   if (const auto* value = value_as<WindowValue>(entry)) {
     const WindowFilter& filter = value->filter();
-    uint64_t capacity = 0;
-    for (const Layer& layer : filter.layers()) capacity += layer.bytes ? layer.shape.capacity : 0;
-    return info_of(capacity, value->memory_bytes(), filter.layer_count(), value->census().items,
-                   filter.params().expansion);
+    return info_of(filter.capacity_of_layers(), value->memory_bytes(), filter.layer_count(),
+                   value->census().items, filter.params().expansion);
   }
   const BloomFilter& filter = value_as<BloomValue>(entry)->filter();
   uint64_t bytes = sizeof(BloomValue);

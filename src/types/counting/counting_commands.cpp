@@ -103,10 +103,6 @@ void CountingValue::add_stats(Stats& stats) const {
                {{"counters", counted.counters}, {"saturated_counters", counted.saturated}});
 }
 
-void CountingValue::prefetch(Items items) const {
-  for (const std::string_view item : items) filter().prefetch(item);
-}
-
 CommandGroup counting_commands() { return {"counting", kCommands}; }
 
 Planner counting_planner() {

@@ -13,7 +13,6 @@ class CountingValue final : public LayeredValueOf<CountingValue, CountingFilter>
 
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override;
-  void prefetch(Items items) const override;
 };
 
 CommandGroup counting_commands();

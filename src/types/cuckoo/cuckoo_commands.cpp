@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <chrono>
 #include <optional>
 #include <thread>
 
@@ -184,7 +185,9 @@ void compact(Call& call) {
       break;
     if (!is_long || call.client.transaction.is_open()) continue;
     call.keys.unlock();
-    std::this_thread::yield();
+    do {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    } while (call.server.keyspace.journal().is_congested());
     call.keys.lock(call.key, LockMode::kExclusive);
     value = value_as<CuckooValue>(call.keys.find(call.key));
   }
@@ -273,10 +276,6 @@ const ValueType CuckooValue::kType{
 
 void CuckooValue::add_layout(const LayerShape& shape, Stats& stats) {
   stats.push_back({"slot_bits", uint64_t{shape.bits}});
-}
-
-void CuckooValue::prefetch(Items items) const {
-  for (const std::string_view item : items) filter().prefetch(item);
 }
 
 CommandGroup cuckoo_commands() { return {"cuckoo", kCommands}; }

@@ -14,7 +14,6 @@ class CuckooValue final : public LayeredValueOf<CuckooValue, CuckooFilter> {
 
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override { add_figures(census(), stats); }
-  void prefetch(Items items) const override;
 };
 
 CommandGroup cuckoo_commands();

@@ -66,7 +66,11 @@ class WritingHost final : public BudgetHost {
   WritingHost& operator=(const WritingHost&) = delete;
   ~WritingHost() override { flush(); }
 
-  void lock(uint32_t shard) override { locks_[shard].lock(); }
+  bool has_begun() const { return has_begun_; }
+  void lock(uint32_t shard) override {
+    locks_[shard].lock();
+    has_begun_ = true;
+  }
   void unlock(uint32_t shard) override {
     flush();
     call_.keys.commit();
@@ -82,6 +86,7 @@ class WritingHost final : public BudgetHost {
   Call& call_;
   const ValueType& type_;
   ShardLocks locks_;
+  bool has_begun_ = false;
   size_t size_ = 0;
   std::array<char, 4096> edits_;
 };

@@ -23,25 +23,22 @@ enum class Written : uint8_t {
 // that must grow, it runs again under the exclusive lock and must then do only what is left.
 template <class V, class Write>
 Written write_filter(Call& call, size_t items, Write write) {
-  const auto run = [&](V& value) {
-    WritingHost host(call, V::kType, value.filter());
-    call.keys.note_write(call.key);
-    return write(value.filter(), host);
-  };
   V* value = value_as<V>(call.keys.find(call.key));
   if (value != nullptr && !prepare_to_write(call, *value, value->is_slow_to_write(items)))
     return Written::kNo;
   if (!call.keys.is_exclusive()) {
     if (value != nullptr && is_shared_by_threads(call, value->filter())) {
-      if (run(*value)) return Written::kYes;
-      call.keys.never_give_up();
+      WritingHost host(call, V::kType, value->filter());
+      if (write(value->filter(), host)) return Written::kYes;
+      if (host.has_begun()) call.keys.never_give_up();
     }
     if (call.move_to_background_if(!call.keys.relock_exclusive())) return Written::kNo;
     value = value_as<V>(call.keys.find(call.key));
     if (value != nullptr && !prepare_to_write(call, *value, false)) return Written::kNo;
   }
   if (value == nullptr) return Written::kNoFilter;
-  run(*value);
+  WritingHost host(call, V::kType, value->filter());
+  write(value->filter(), host);
   return Written::kYes;
 }
 
@@ -61,6 +58,8 @@ class Adds {
   Written run(AddPending add_pending) {
     return write_filter<V>(call_, outcomes().size(), [&](auto& filter, FilterHost& host) {
       room_ = add_pending(filter, outcomes(), host);
+      const auto is_refused = [](AddOutcome outcome) { return outcome == AddOutcome::kNoRoom; };
+      if (room_ || !std::ranges::all_of(outcomes(), is_refused)) call_.keys.note_write(call_.key);
       return static_cast<bool>(room_);
     });
   }
@@ -111,6 +110,7 @@ Written remove_items(Call& call) {
   Answers<bool> removed(batch.items().size());
   const Written written = write_filter<V>(call, 0, [&](auto& filter, FilterHost& host) {
     filter.remove(batch.items(), removed.span(), host);
+    call.keys.note_write(call.key);
     return true;
   });
   if (written == Written::kYes) call.reply.booleans<bool>(removed.span());

@@ -1,6 +1,7 @@
 // A layered filter as a key's value: its memory charge and its stored form.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -32,8 +33,8 @@ class LayeredValue : public FilterValue {
   virtual LayeredFilter& layered() = 0;
   const FilterParams& params() const final { return layered().params(); }
   void add_census(const Census& census, Stats& stats) const {
-    add_filter_stats({census.capacity, census.items, census.estimated_error, params().shards,
-                      layered().layer_count()},
+    add_filter_stats({std::max(census.capacity, census.items), census.items, census.estimated_error,
+                      params().shards, layered().layer_count()},
                      stats);
   }
   static Result<OwnedValue> load(ByteReader& in, const LayeredFilter::Rules& rules,
@@ -86,6 +87,12 @@ class LayeredValueOf : public LayeredValue {
   auto census() const {
     ReadingHost host(filter_);
     return filter_.census(host);
+  }
+
+  void prefetch([[maybe_unused]] Items items) const final {
+    if constexpr (requires { filter_.prefetch(items.front()); }) {
+      for (const std::string_view item : items) filter_.prefetch(item);
+    }
   }
 
   const ValueType& type() const final { return Self::kType; }

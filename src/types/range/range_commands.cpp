@@ -100,8 +100,9 @@ void add(Call& call) {
   if (refuse_other_type<RangeValue>(call)) return;
   const auto* value = value_as<RangeValue>(call.keys.find(call.key));
   if (holds_strings(value)) {
-    const size_t entries =
-        call.run.size() * call.args.size() * value->filter().reach().prefix_bytes;
+    size_t entries = 0;
+    for (const resp::Request& request : call.run)
+      entries += request.args.size() * value->filter().reach().prefix_bytes;
     if (!call.move_to_background_if(entries > kMaxLoopItems)) add_strings(call);
     return;
   }

@@ -52,8 +52,4 @@ bool WindowValue::is_slow_to_write(size_t items) const {
           filter().segments_to_sweep(items, now()) > kMaxLoopSweeps);
 }
 
-void WindowValue::prefetch(Items items) const {
-  for (const std::string_view item : items) filter().prefetch(item);
-}
-
 }  // namespace winnow

@@ -20,7 +20,6 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override;
   bool is_slow_to_write(size_t items) const override;
-  void prefetch(Items items) const override;
 };
 
 }  // namespace winnow
