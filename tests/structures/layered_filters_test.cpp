@@ -85,7 +85,7 @@ template <class Filter>
 void check_against_a_multiset(uint64_t seed, uint64_t max_count) {
   Random random(seed);
   auto filter = make<Filter>(random.params());
-  const uint64_t names = random.pick<uint64_t>({20, 400, 100'000});
+  const auto names = random.pick<uint64_t>({20, 400, 100'000});
   std::vector<std::string> held;
   uint64_t progress = 0;
   for (int wave = 0; wave < 12; ++wave) {
@@ -131,7 +131,8 @@ TEST(CountingFilter, AgreesWithAMultisetThroughGrowthAndDeletes) {
 
 TEST(CuckooFilter, TakesItsCapacityAtEverySlotWidthAndSize) {
   Random random(1);
-  for (double error = 0.25; error > 1e-10; error /= 2) {
+  for (int bits = 2; bits <= 33; ++bits) {
+    const double error = std::ldexp(1, -bits);
     const uint64_t capacity = 1 + random.below(random.pick<uint64_t>({30, 3000, 60'000}));
     auto filter = make<CuckooFilter>({capacity, error, 0, random.pick<uint32_t>({0, 3, 64})});
     add_numbers(filter, 0, capacity);
@@ -472,7 +473,7 @@ TEST(BloomMerge, AUnionHoldsEverythingAndKeepsItsRateAsItGoesOnGrowing) {
     uint64_t end = 0;
     for (int step = 0; step < 5; ++step) {
       const uint64_t last = end + random.below(random.pick<uint64_t>({500, 3000, 20'000}));
-      auto merged = merge(all, bloom_of(params(), end - random.below(end + 1) / 4, last));
+      auto merged = merge(all, bloom_of(params(), end - (random.below(end + 1) / 4), last));
       if (!merged) continue;
       all = std::move(*merged);
       end = last;

@@ -28,8 +28,9 @@ struct Kind {
   std::string family() const { return add[0].substr(0, add[0].find('.') + 1); }
   Words reservation(uint64_t capacity, const std::string& error, const char* shards) const {
     Words words{family() + "RESERVE", "f"};
-    for (const std::string& word : reserve)
-      words.push_back(word == "n" ? std::to_string(capacity) : word == "p" ? error : word);
+    words.insert(words.end(), reserve.begin(), reserve.end());
+    std::ranges::replace(words, std::string("n"), std::to_string(capacity));
+    std::ranges::replace(words, std::string("p"), error);
     words.insert(words.end(), {"SHARDS", shards});
     return words;
   }
@@ -46,7 +47,8 @@ std::vector<Kind> lasting_kinds() {
 
 std::vector<Kind> kinds() {
   std::vector<Kind> all = lasting_kinds();
-  all.push_back({"brief_window", {"p", "n", "WINDOW", "0.002"}, {"BF.MADD", "f"}, "BF.MEXISTS", "", true});
+  all.push_back(
+      {"brief_window", {"p", "n", "WINDOW", "0.002"}, {"BF.MADD", "f"}, "BF.MEXISTS", "", true});
   return all;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/prefetch.h"
 #include "structures/bloom/probe.h"
+#include "structures/kernel.h"
 #include "winnow/simd.h"
 
 // Highway includes this file again for each target.
@@ -14,17 +15,11 @@
 
 #include "structures/bloom/pattern-inl.h"
 
-// Makes a lambda a part of its kernel, with the kernel's instruction set and attributes.
-#define WINNOW_KERNEL_LAMBDA __attribute__((always_inline)) HWY_ATTR
-
 HWY_BEFORE_NAMESPACE();
 namespace winnow::bloom::HWY_NAMESPACE {
 namespace {
 
 using ItemSet = BloomBatch::ItemSet;
-
-// A layer up to this size stays in the L2 cache, where a prefetch costs more than it saves.
-constexpr uint64_t kCachedLayerBytes = uint64_t{128} << 10U;
 
 // Whether the block had all of the item's bits. With kSet, it has them afterwards.
 template <bool kSet>

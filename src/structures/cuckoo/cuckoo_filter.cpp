@@ -61,6 +61,11 @@ void remove_copy(LayeredFilter& filter, const Table& table, const Spot& spot, Fi
   }
 }
 
+void prefetch_all(const Table& table, std::span<const Probe> probes) {
+  if (table.fits_the_cache()) return;
+  for (const Probe& probe : probes) table.prefetch(table.spot(probe.hash));
+}
+
 // Sets found[item] to whether test(table, spot) holds in some table, and asks no table after that
 // one. The caller has prefetched in the newest.
 template <class Test>
@@ -69,7 +74,7 @@ void newest_first(std::span<const Table> tables, std::span<Probe> probes, bool* 
     const Table table = tables[i];
     if (i + 1 != tables.size()) {
       probes = keep_if(probes, [&](const Probe& probe) { return !found[probe.item]; });
-      for (const Probe& probe : probes) table.prefetch(table.spot(probe.hash));
+      prefetch_all(table, probes);
     }
     for (const Probe& probe : probes) found[probe.item] = test(table, table.spot(probe.hash));
   }
@@ -107,6 +112,7 @@ class Adder {
       probes = newest.loads_per_bucket() == 2 ? place_at_home<2>(newest, probes, outcomes)
                                               : place_at_home<4>(newest, probes, outcomes);
     }
+    for (const Probe& probe : probes) newest.prefetch_moves(newest.spot(probe.hash));
     bool wrote_older = false;
     for (const Probe& probe : probes) {
       const Spot spot = newest.spot(probe.hash);
@@ -168,7 +174,7 @@ class Adder {
   static std::span<Probe> drop_held(std::span<const Table> tables, std::span<Probe> probes,
                                     std::span<AddOutcome> outcomes) {
     for (const Table& table : tables) {
-      for (const Probe& probe : probes) table.prefetch(table.spot(probe.hash));
+      prefetch_all(table, probes);
       probes = keep_if(probes, [&](const Probe& probe) {
         const bool is_held = table.holds(table.spot(probe.hash));
         outcomes[probe.item] = is_held ? AddOutcome::kPresent : AddOutcome::kNoRoom;
@@ -262,8 +268,7 @@ Status CuckooFilter::add_pending(Items items, std::span<AddOutcome> outcomes, Fi
   // Adds try the last table first.
   const auto tables_by_choice = [&] {
     Tables tables = cuckoo::tables_of(*this, kNoTags);
-    if (tables.back().layer() == draining_layer_)
-      std::rotate(tables.begin(), tables.end() - 1, tables.end());
+    if (tables.back().layer() == draining_layer_) std::swap(tables.front(), tables.back());
     return tables;
   };
   Tables tables = tables_by_choice();

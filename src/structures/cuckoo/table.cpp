@@ -165,8 +165,9 @@ bool Table::insert_by_moving(const Spot& spot, uint64_t tag, FilterHost& host) c
   steps[1].bucket = static_cast<uint16_t>(spot.away);
   uint32_t known = kRoots;
   for (uint32_t tested = kRoots, opened = 0; tested < steps.size(); ++tested) {
-    // Well ahead of the tests, so that the cache misses overlap.
-    for (; known < tested + (2 * kSlots) && known + kSlots <= steps.size(); ++opened) {
+    // Ahead of the tests, so that the cache misses overlap.
+    for (; known < tested + (tested == kRoots ? 1 : kSlots) && known + kSlots <= steps.size();
+         ++opened) {
       for (uint32_t i = 0; i < kSlots; ++i) {
         const uint32_t from = (steps[opened].bucket * kSlots) + i;
         const uint32_t bucket = other_bucket(steps[opened].bucket, read(spot, from));

@@ -17,6 +17,7 @@
 
 #include "base/prefetch.h"
 #include "structures/filter_math.h"
+#include "structures/kernel.h"
 #include "winnow/layered_filter.h"
 
 namespace winnow::cuckoo {
@@ -86,6 +87,14 @@ class Table {
     const uint8_t* start = at.body + (bucket * bits_ / 2);
     prefetch_line(start);
     prefetch_line(start + last_byte_);
+  }
+
+  bool fits_the_cache() const { return segments_ * body_bytes_ <= kCachedLayerBytes; }
+  // If both buckets are full: those that an insert looks at first.
+  void prefetch_moves(const Spot& spot) const {
+    if ((match(spot, spot.home, 0) | match(spot, spot.away, 0)) != 0) return;
+    for (uint32_t i = 0; i < kSlots; ++i)
+      prefetch(spot, other_bucket(spot.home, read(spot, (spot.home * kSlots) + i)));
   }
 
   SlotSet at_home(const Spot& spot) const { return match(spot, spot.home, spot.key); }

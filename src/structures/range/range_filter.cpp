@@ -68,7 +68,8 @@ LayerShape plan_layer(const Blueprint& blueprint, size_t index, uint64_t capacit
   const double limit = std::ceil(spread.most(2 * 4.5));
   const double groups = std::ceil(limit / entries_per_group);
   // The spare room keeps the rows of groups that an insert must move short.
-  const double entry_bits = std::max(limit * (bits + 1.4), spread.mean * (bits + 1.9));
+  const double entry_bits =
+      std::max(limit * (bits + 1.4), spread.mean * std::max(bits + 1.7, 1.03 * (bits + 1)));
   const double step = std::ceil(((entry_bits / groups) + range::kPlaces + 4) / 8);
   const double overhang = groups == 1 ? 0 : std::min(400.0, 6 * std::sqrt(limit)) * (bits + 1) / 8;
   const double bytes = range::kHeaderBytes + (groups * (range::kDirectoryBytes + step)) + overhang +

@@ -54,9 +54,6 @@ class LayeredValue : public FilterValue {
 template <class Self, class Filter>
 class LayeredValueOf : public LayeredValue {
  public:
-  LayeredValueOf(const Blueprint& blueprint, const Origin& origin)
-      : LayeredValue(origin), filter_(blueprint) {}
-
   static Result<OwnedValue> create(const Result<Blueprint>& blueprint, UnixMillis now,
                                    MemoryBudget& budget) {
     return blueprint ? allocate(*blueprint, {now}, budget) : blueprint.error();
@@ -108,6 +105,10 @@ class LayeredValueOf : public LayeredValue {
   }
 
  private:
+  friend Self;
+  LayeredValueOf(const Blueprint& blueprint, const Origin& origin)
+      : LayeredValue(origin), filter_(blueprint) {}
+
   static size_t bytes_for(const Blueprint& blueprint) {
     return heap_size(sizeof(Self)) + blueprint.memory_bytes();
   }
