@@ -52,7 +52,8 @@ def test_redis_py_cuckoo_filters(server):
     assert (filters.add("f", "a"), filters.addnx("f", "a")) == (1, 0)
     assert filters.insert("f", ["a", "b"], nocreate=True) == [1, 1]
     assert filters.insertnx("f", ["b", "c"], capacity=100) == [0, 1]
-    assert (filters.count("f", "a"), filters.delete("f", "b"), filters.exists("f", "b")) == (2, 1, 0)
+    assert filters.count("f", "a") == 2
+    assert (filters.delete("f", "b"), filters.exists("f", "b")) == (1, 0)
     info = filters.info("f")
     assert (info.insertedNum, info.deletedNum, info.bucketSize, info.expansionRate) == (3, 1, 4, 4)
     iterator, chunk = filters.scandump("f", 0)

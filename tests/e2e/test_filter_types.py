@@ -215,7 +215,8 @@ def test_a_merge_keeps_the_targets_items_expiry_and_counts(client):
 
 def test_a_refused_merge_says_why_and_changes_nothing(client):
     for key, first in (("a", 0), ("b", 20_000)):
-        client("BF.RESERVE", key, 0.01, 20_000), client("BF.MADD", key, *range(first, first + 20_000))
+        client("BF.RESERVE", key, 0.01, 20_000)
+        client("BF.MADD", key, *range(first, first + 20_000))
     client("BF.RESERVE", "seeded", 0.01, 20_000, "SEED", 1), client("CF.ADD", "cuckoo", 1)
     client("BF.RESERVE", "window", 0.01, 20_000, "WINDOW", 60)
     before = client("DUMP", "a")

@@ -85,7 +85,8 @@ def test_window(client):
 @pytest.mark.parametrize("error", [0.01, 1e-9])
 def test_counting(client, error):
     added = ITEMS + [ITEMS[0]] * 20
-    client("CBF.RESERVE", "f", error, 400, "SEED", SEED, "SHARDS", 2), client("CBF.MADD", "f", *added)
+    client("CBF.RESERVE", "f", error, 400, "SEED", SEED, "SHARDS", 2)
+    client("CBF.MADD", "f", *added)
     _, _, shape, segments = stored(client, b"counting")
     counters = Counter(bit for item in added for bit in positions(
         item, SEED, shape.cells, shape.segments, shape.step, shape.bits))

@@ -1,6 +1,7 @@
 #include "winnow/bloom_filter.h"
 
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 #include <rapidcheck/gtest.h>
@@ -9,6 +10,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <random>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,6 +19,8 @@
 
 namespace winnow {
 namespace {
+
+using testing::HasSubstr;
 
 BloomFilter make_filter(const FilterParams& params) {
   return std::move(*BloomFilter::create(params));
@@ -261,6 +265,72 @@ TEST(BloomAccuracy, AFilterOfMoreThanFourBillionBitsUsesAllOfThem) {
     return static_cast<double>(std::ranges::count_if(part, [](uint64_t w) { return w != 0; }));
   };
   EXPECT_NEAR(used(words.last(1'000'000)) / used(words.first(1'000'000)), 1, 0.05);
+}
+
+Result<BloomFilter> merge(const BloomFilter& first, const BloomFilter& second) {
+  return BloomFilter::merge(std::array{&first, &second});
+}
+
+BloomFilter bloom_of(const FilterParams& params, uint64_t first, uint64_t end) {
+  BloomFilter filter = make_filter(params);
+  add_numbers(filter, first, end);
+  return filter;
+}
+
+TEST(BloomMerge, AUnionHoldsEverythingAndKeepsItsRateAsItGoesOnGrowing) {
+  int merged_count = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto params = [&] {
+      return FilterParams{random() % 3 == 0 ? 500U : 4000U, random() % 3 == 0 ? 0.002 : 0.02};
+    };
+    BloomFilter all = bloom_of({4000, 0.02}, 0, 0);
+    uint64_t end = 0;
+    for (int step = 0; step < 5; ++step) {
+      const uint64_t last = end + (random() % std::array{500U, 3000U, 20'000U}.at(random() % 3));
+      auto merged = merge(all, bloom_of(params(), end - (random() % (end + 1) / 4), last));
+      if (!merged) continue;
+      all = std::move(*merged);
+      end = last;
+      ++merged_count;
+    }
+    add_numbers(all, end, end + 30'000);
+    ASSERT_EQ(count_found(all, 0, end + 30'000), end + 30'000) << seed;
+    ASSERT_LE(measured_error(all, 50'000), 0.02) << seed;
+  }
+  EXPECT_GT(merged_count, 150);
+}
+
+TEST(BloomMerge, ManySmallMergesCannotOverfillALayer) {
+  for (const uint32_t expansion : {0U, 2U}) {
+    const FilterParams params{10'000, 0.01, expansion};
+    BloomFilter all = bloom_of(params, 0, 0);
+    uint64_t end = 0;
+    for (; end < 40'000; end += 100) {
+      auto merged = merge(all, bloom_of(params, end, end + 100));
+      if (!merged) break;
+      all = std::move(*merged);
+    }
+    EXPECT_GE(end, 10'000U);
+    EXPECT_NEAR(static_cast<double>(all.items()), static_cast<double>(end), 400);
+    EXPECT_LE(measured_error(all, 200'000), 0.01);
+  }
+}
+
+TEST(BloomMerge, EqualFiltersJoinInOneLayerUpToTheirCapacity) {
+  const FilterParams params{.capacity = 50'000, .expansion = 0};
+  const auto overlapping = merge(bloom_of(params, 0, 40'000), bloom_of(params, 10'000, 50'000));
+  ASSERT_TRUE(overlapping);
+  EXPECT_NEAR(static_cast<double>(overlapping->items()), 50'000, 500);
+  EXPECT_EQ(merge(*overlapping, bloom_of(params, 0, 40'000))->items(), overlapping->items());
+  EXPECT_THAT(merge(*overlapping, bloom_of(params, 50'000, 52'000)).error().message,
+              HasSubstr("up to its capacity"));
+  EXPECT_THAT(
+      merge(bloom_of({20'000}, 0, 20'000), bloom_of({20'000}, 20'000, 40'000)).error().message,
+      HasSubstr("error rate of 0.01"));
+  EXPECT_THAT(merge(bloom_of({}, 0, 1), bloom_of({.seed = 1}, 0, 1)).error().message,
+              HasSubstr("seeds"));
+  EXPECT_TRUE(merge(bloom_of({}, 0, 5000), bloom_of({}, 5000, 10'000)));
 }
 
 }  // namespace

@@ -13,7 +13,6 @@
 #include <string>
 #include <vector>
 
-#include "winnow/bloom_filter.h"
 #include "winnow/counting_filter.h"
 #include "winnow/cuckoo_filter.h"
 #include "winnow/range_filter.h"
@@ -139,6 +138,12 @@ TEST(CuckooFilter, TakesItsCapacityAtEverySlotWidthAndSize) {
     EXPECT_EQ(filter.census().items, capacity) << error;
     EXPECT_EQ(share_found(filter, 0, capacity), 1);
   }
+}
+
+TEST(CuckooFilter, ALargeOneTakesItsCapacityAtTheLoosestRate) {
+  auto filter = make<CuckooFilter>({2'000'000, 0.25, 0});
+  add_numbers(filter, 0, 2'000'000);
+  EXPECT_EQ(filter.census().items, 2'000'000U);
 }
 
 TEST(CuckooFilter, ItemsThatAreEachAddedOftenTakeBoundedMemory) {
@@ -449,73 +454,6 @@ TEST(LayeredFilters, EveryInstructionSetGivesTheSameBytesAndAnswers) {
   }
   hwy::SetSupportedTargetsForTest(0);
   EXPECT_EQ(results.size(), 1U);
-}
-
-Result<BloomFilter> merge(const BloomFilter& first, const BloomFilter& second) {
-  return BloomFilter::merge(std::array{&first, &second});
-}
-
-BloomFilter bloom_of(const FilterParams& params, uint64_t first, uint64_t end) {
-  auto filter = make<BloomFilter>(params);
-  add_numbers(filter, first, end);
-  return filter;
-}
-
-TEST(BloomMerge, AUnionHoldsEverythingAndKeepsItsRateAsItGoesOnGrowing) {
-  int merged_count = 0;
-  for (uint64_t seed = 0; seed < 60; ++seed) {
-    Random random(seed);
-    const auto params = [&] {
-      return FilterParams{random.pick<uint64_t>({500, 4000, 4000}),
-                          random.pick({0.02, 0.02, 0.002})};
-    };
-    BloomFilter all = bloom_of({4000, 0.02}, 0, 0);
-    uint64_t end = 0;
-    for (int step = 0; step < 5; ++step) {
-      const uint64_t last = end + random.below(random.pick<uint64_t>({500, 3000, 20'000}));
-      auto merged = merge(all, bloom_of(params(), end - (random.below(end + 1) / 4), last));
-      if (!merged) continue;
-      all = std::move(*merged);
-      end = last;
-      ++merged_count;
-    }
-    add_numbers(all, end, end + 30'000);
-    ASSERT_EQ(share_found(all, 0, end + 30'000), 1) << seed;
-    ASSERT_LE(share_found(all, kFar, kFar + 50'000), 0.02) << seed;
-  }
-  EXPECT_GT(merged_count, 150);
-}
-
-TEST(BloomMerge, ManySmallMergesCannotOverfillALayer) {
-  for (const uint32_t expansion : {0U, 2U}) {
-    const FilterParams params{10'000, 0.01, expansion};
-    BloomFilter all = bloom_of(params, 0, 0);
-    uint64_t end = 0;
-    for (; end < 40'000; end += 100) {
-      auto merged = merge(all, bloom_of(params, end, end + 100));
-      if (!merged) break;
-      all = std::move(*merged);
-    }
-    EXPECT_GE(end, 10'000U);
-    EXPECT_NEAR(static_cast<double>(all.items()), static_cast<double>(end), 400);
-    EXPECT_LE(share_found(all, kFar, kFar + 200'000), 0.01);
-  }
-}
-
-TEST(BloomMerge, EqualFiltersJoinInOneLayerUpToTheirCapacity) {
-  const FilterParams params{.capacity = 50'000, .expansion = 0};
-  const auto overlapping = merge(bloom_of(params, 0, 40'000), bloom_of(params, 10'000, 50'000));
-  ASSERT_TRUE(overlapping);
-  EXPECT_NEAR(static_cast<double>(overlapping->items()), 50'000, 500);
-  EXPECT_EQ(merge(*overlapping, bloom_of(params, 0, 40'000))->items(), overlapping->items());
-  EXPECT_THAT(merge(*overlapping, bloom_of(params, 50'000, 52'000)).error().message,
-              HasSubstr("up to its capacity"));
-  EXPECT_THAT(
-      merge(bloom_of({20'000}, 0, 20'000), bloom_of({20'000}, 20'000, 40'000)).error().message,
-      HasSubstr("error rate of 0.01"));
-  EXPECT_THAT(merge(bloom_of({}, 0, 1), bloom_of({.seed = 1}, 0, 1)).error().message,
-              HasSubstr("seeds"));
-  EXPECT_TRUE(merge(bloom_of({}, 0, 5000), bloom_of({}, 5000, 10'000)));
 }
 
 }  // namespace

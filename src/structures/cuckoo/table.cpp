@@ -15,6 +15,8 @@ constexpr double kLoadAtLimit = 0.95;
 constexpr double kDeviations = 5.5;
 // Fewer prints would leave a bucket's entries too few places to move to.
 constexpr uint32_t kMinPrintBits = 5;
+// Among many buckets, some corner would be that unlucky even so.
+constexpr uint32_t kMinPrintBitsWhenLarge = 7;
 constexpr uint32_t kMaxSlotBits = 57;
 // At the limit an insert looks at about 20 buckets.
 constexpr uint32_t kMaxSearchedBuckets = 512;
@@ -60,11 +62,12 @@ Status plan_first(LayeredFilter::Blueprint& blueprint, Use use) {
                       14'000);
   const double slots =
       std::max(spread.mean / kLoadAtCapacity, spread.most(kDeviations) / kLoadAtLimit);
+  const uint32_t least_bits = slots > 4096 ? kMinPrintBitsWhenLarge : kMinPrintBits;
   // The spare buckets are for tiny tables, where a few items can be unlucky.
   const LayerShape shape{.capacity = params.capacity,
                          .segments = spread.segments,
                          .cells = static_cast<uint32_t>(slots / kSlots) + 3,
-                         .bits = static_cast<uint8_t>(kMinPrintBits + 1 + use.tag_bits)};
+                         .bits = static_cast<uint8_t>(least_bits + 1 + use.tag_bits)};
   blueprint.first = finish(shape, error_budget(params, 0), use.tag_bits, true);
   return {};
 }
