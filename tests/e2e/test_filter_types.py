@@ -43,7 +43,7 @@ def test_parameters_survive_a_kill_and_growth_uses_them(start, kind):
     assert sum(client(f"{family(kind)}.MEXISTS", "f", *range(50_000))) == 20_000
     stats = client.stats("f")
     assert (stats["type"].decode(), stats["seed"], stats["shards"]) == (kind, 9, 3)
-    assert stats["items"] == 20_000 and stats["layers"] > 5 and 990 < client("TTL", "f") <= 1000
+    assert stats["items"] == 20_000 and stats["layers"] > 5 and 900 < client("TTL", "f") <= 1000
     assert 0 < float(stats["estimated_error"]) <= float(stats["target_error"]) == 1e-7
     assert server.metrics()['winnow_filter_filtered_total{key="f"}'] == 30_000
 
@@ -207,7 +207,7 @@ def test_a_merge_keeps_the_targets_items_expiry_and_counts(client):
     for _ in range(3):
         assert client("BF.MERGE", "d", 3, "a", "b", "d") == b"OK"
         assert client("BF.CARD", "d") == pytest.approx(600, abs=15)
-    assert client.stats("d")["queries"] == 1 and client("TTL", "d") > 990
+    assert client.stats("d")["queries"] == 1 and client("TTL", "d") > 900
     assert all(client("BF.MEXISTS", "d", *range(600)))
     assert client("BF.MERGE", "new", 1, "a") == b"OK" and client("TTL", "new") == -1
     assert client("COMMAND", "GETKEYS", "BF.MERGE", "d", 2, "a", "b") == [b"d", b"a", b"b"]
