@@ -31,6 +31,7 @@ find_package(CLI11 REQUIRED)
 find_package(mimalloc REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(hwy_sort REQUIRED IMPORTED_TARGET libhwy-contrib)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 

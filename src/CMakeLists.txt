@@ -19,7 +19,7 @@ winnow_layer(base Boost::headers fmt::fmt PkgConfig::hwy Threads::Threads)
 target_include_directories(winnow_base PUBLIC . ../include)
 target_include_directories(winnow_base SYSTEM PUBLIC ${xxhash_INCLUDE_DIRS})
 
-winnow_layer(structures winnow_base)
+winnow_layer(structures winnow_base PkgConfig::hwy_sort)
 # What a program that embeds the structures links.
 add_library(winnow::winnow ALIAS winnow_structures)
 

@@ -69,7 +69,7 @@ class BloomFilter {
   BloomLayer layer(size_t index) const;
   BloomLayer newest_layer() const { return layer(layer_count() - 1); }
 
-  // Of the newest layer; see kColdLayerBytes.
+  // Of the newest layer; see kColdArrayBytes.
   bool is_warm() const;
   void warm_up() const;
 
@@ -98,15 +98,6 @@ class BloomFilter {
 
   // Parallel adds. Threads may run this beside each other and beside const members, provided that
   // all adds under way fit within capacity(). Each shard's writes run between the guard's calls.
-  class ShardGuard {
-   public:
-    virtual void will_lock(uint32_t shard) const = 0;
-    virtual void lock(uint32_t shard) const = 0;
-    virtual void unlock(uint32_t shard) const = 0;
-
-   protected:
-    ~ShardGuard() = default;
-  };
   void add_in_parallel(Items items, std::span<AddOutcome> outcomes, const ShardGuard& guard,
                        const Witness& witness = {});
 

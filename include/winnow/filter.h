@@ -1,17 +1,11 @@
 // What every membership filter takes and gives.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <span>
-#include <string_view>
 
-#include "winnow/hash.h"
-#include "winnow/result.h"
+#include "winnow/structure.h"
 
 namespace winnow {
-
-using Items = std::span<const std::string_view>;
 
 enum class AddOutcome : uint8_t { kPresent = 0, kAdded = 1, kNoRoom = 2 };
 
@@ -23,7 +17,6 @@ struct FilterParams {
   static constexpr double kMaxError = 0.25;
   static constexpr uint64_t kMaxCapacity = uint64_t{1} << 46;
   static constexpr uint32_t kMaxExpansion = 32768;
-  static constexpr uint32_t kMaxShards = 256;
 
   // Items that the first layer takes.
   uint64_t capacity = 100;
@@ -39,15 +32,5 @@ struct FilterParams {
 };
 
 Status validate(const FilterParams& params);
-
-// Frees a layer's memory.
-struct FreeArray {
-  size_t bytes;
-  void operator()(void* memory) const;
-};
-
-// A layer of this size or more gets its pages from the kernel as adds first touch them, which makes
-// those adds slow. A filter's warm_up() takes that time at once.
-inline constexpr uint64_t kColdLayerBytes = uint64_t{8} << 20U;
 
 }  // namespace winnow

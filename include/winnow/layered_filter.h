@@ -115,6 +115,7 @@ class FilterHost {
  protected:
   FilterHost(bool is_shared, bool is_recording)
       : is_shared_(is_shared), is_recording_(is_recording) {}
+  void set_recording(bool is_recording) { is_recording_ = is_recording; }
 
  private:
   virtual void take_edit(const Edit& /*edit*/) {}

@@ -38,6 +38,8 @@ class ByteWriter {
 
   void put_varint(uint64_t value) { write_varint(value, std::back_inserter(out_)); }
   void put_bytes(std::string_view bytes) { out_.append(bytes); }
+  // Room for the caller to fill, before it writes anything else.
+  char* extend(size_t bytes) { return &out_.append(bytes, '\0')[out_.size() - bytes]; }
 
  private:
   std::string& out_;

@@ -1,7 +1,9 @@
 // Numbers as text, by Redis's rules: the whole text is the number, with no space around it.
 #pragma once
 
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
@@ -55,10 +57,32 @@ std::optional<T> parse_integer(std::string_view text) {
   return value;
 }
 
-// What strtod takes, but for NaN and what overflows or underflows to zero.
-std::optional<double> parse_double(std::string_view text);
+// The same as an inline loop, for batches of numbers that are mostly small. Gives `if_bad` for what
+// is no int64_t.
+inline int64_t parse_small_integer(std::string_view text, int64_t if_bad) {
+  constexpr size_t kMaxDigits = 8;
+  bool is_plain =
+      !text.empty() && text.size() <= kMaxDigits && (text[0] != '0' || text.size() == 1);
+  int64_t value = 0;
+  for (size_t i = 0; is_plain && i < text.size(); ++i) {
+    is_plain = text[i] >= '0' && text[i] <= '9';
+    value = (10 * value) + (text[i] - '0');
+  }
+  return is_plain ? value : parse_integer(text).value_or(if_bad);
+}
+
+// What strtod takes, but for NaN and what overflows or underflows to zero. The first gives NaN for
+// those, which spares a batch the cost of an optional.
+double parse_double_or_nan(std::string_view text);
+inline std::optional<double> parse_double(std::string_view text) {
+  const double value = parse_double_or_nan(text);
+  return std::isnan(value) ? std::nullopt : std::optional(value);
+}
 std::optional<long double> parse_long_double(std::string_view text);
 
+// The shortest text that reads back as `value`, in the notation that Redis would choose.
+using DoubleText = std::array<char, 32>;
+std::string_view format_double(double value, DoubleText& text);
 // Fixed notation, at most 17 decimals, no trailing zeros: INCRBYFLOAT's form.
 std::string format_long_double(long double value);
 

@@ -11,9 +11,13 @@
 #include "bench/rows.h"
 #include "keyspace/key_access.h"
 #include "types/bloom/bloom_value.h"
+#include "types/count_min/count_min_value.h"
 #include "types/layered/hosts.h"
 #include "winnow/counting_filter.h"
 #include "winnow/cuckoo_filter.h"
+#include "winnow/hyperloglog.h"
+#include "winnow/t_digest.h"
+#include "winnow/top_k.h"
 
 namespace winnow::bench {
 namespace {
@@ -94,14 +98,23 @@ Row run_library(const std::string& name, bool adds, size_t batch, const Plan& pl
   return {name, {{"ns_per_item", median(nanos)}}};
 }
 
-// One filter in a keyspace, reached as a command reaches it: the key's lock, then the value.
-class HotFilter {
- public:
-  explicit HotFilter(uint64_t capacity) {
+// One value in a keyspace, reached as a command reaches it: the key's lock, then the value.
+class HotKey {
+ protected:
+  void install(Result<OwnedValue> value) {
     KeyAccess keys(keyspace_, 0);
     keys.lock(key_, LockMode::kExclusive);
-    auto value = BloomValue::create({.capacity = capacity}, 0, keys.budget());
     keys.install(key_, std::move(*keys.make_entry(key_, std::move(*value))), std::nullopt);
+  }
+
+  Keyspace keyspace_{MemoryBudget::kNoLimit};
+  Key key_ = keyspace_.key("hot");
+};
+
+class HotFilter : HotKey {
+ public:
+  explicit HotFilter(uint64_t capacity) {
+    install(BloomValue::create({.capacity = capacity}, 0, keyspace_.budget()));
   }
 
   void use(Items items, bool adds) {
@@ -116,10 +129,34 @@ class HotFilter {
     keys.relock_exclusive();
     std::ignore = value.add(items, std::span(outcomes).first(items.size()), keys, key_);
   }
+};
 
- private:
-  Keyspace keyspace_{MemoryBudget::kNoLimit};
-  Key key_ = keyspace_.key("hot");
+constexpr uint64_t kCapacityPerColumn = 50;
+constexpr auto kOnes = [] {
+  std::array<uint64_t, kBatch> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
+class HotCountMin : HotKey {
+ public:
+  explicit HotCountMin(uint64_t capacity) {
+    install(CountMinValue::create({.width = 1 + (capacity / kCapacityPerColumn), .shards = 8},
+                                  keyspace_.budget()));
+  }
+
+  void use(Items items, bool adds) {
+    KeyAccess keys(keyspace_, 0);
+    keys.lock(key_, LockMode::kShared);
+    auto& value = static_cast<CountMinValue&>(*keys.find(key_)->value());
+    std::array<uint64_t, kBatch> all_estimates;
+    const auto estimates = std::span(all_estimates).first(items.size());
+    if (!adds) return value.query(items, estimates, keys);
+    while (!value.try_add(items, kOnes, items.size(), estimates, keys, key_)) {
+      keys.relock_exclusive();
+      std::ignore = value.make_room(items.size(), keys.budget());
+    }
+  }
 };
 
 // A layered filter under the server's shard locks.
@@ -155,8 +192,7 @@ class HotLayeredFilter {
 };
 
 template <class Hot>
-Row run_two_threads(const std::string& name, bool adds, const Plan& plan) {
-  constexpr double kGoal = 1.7;
+Row run_two_threads(const std::string& name, bool adds, double goal, const Plan& plan) {
   const uint64_t count = plan.scaled(kItemsPerRound);
   const auto filter = std::make_unique<Hot>(plan.scaled(kCapacity));
   const auto time = [&](uint64_t first, size_t threads, bool adding) {
@@ -177,26 +213,79 @@ Row run_two_threads(const std::string& name, bool adds, const Plan& plan) {
           .figures = {{"one_thread_ns_per_item", median(one)},
                       {"two_threads_ns_per_item", median(two)}},
           .ratio = median(ratios),
-          .goal = fmt::format("{}x", kGoal),
-          .meets_goal = median(ratios) >= kGoal};
+          .goal = fmt::format("{}x", goal),
+          .meets_goal = median(ratios) >= goal};
+}
+
+template <class Hot>
+void run_thread_rows(std::string_view type, double goal, const Plan& plan, Report& report) {
+  for (const bool adds : {true, false}) {
+    const std::string name = fmt::format("threads-{}-{}", type, adds ? "add" : "query");
+    if (!plan.wants(name)) continue;
+    if (available_cpus() >= 2) {
+      report.add(run_two_threads<Hot>(name, adds, goal, plan));
+    } else {
+      std::cerr << name << " is left out: it needs two CPUs\n";
+    }
+  }
 }
 
 template <class Filter, class Hot>
 void run_rows_of(std::string_view type, const Plan& plan, Report& report) {
   for (const bool adds : {true, false}) {
-    const std::string action = fmt::format("{}-{}", type, adds ? "add" : "query");
     for (const size_t batch : {size_t{1}, kBatch}) {
-      const std::string name = fmt::format("library-{}-x{}", action, batch);
+      const std::string name =
+          fmt::format("library-{}-{}-x{}", type, adds ? "add" : "query", batch);
       if (plan.wants(name)) report.add(run_library<Filter>(name, adds, batch, plan));
     }
-    const std::string name = "threads-" + action;
-    if (!plan.wants(name)) continue;
-    if (available_cpus() >= 2) {
-      report.add(run_two_threads<Hot>(name, adds, plan));
-    } else {
-      std::cerr << name << " is left out: it needs two CPUs\n";
-    }
   }
+  run_thread_rows<Hot>(type, 1.7, plan, report);
+}
+
+// make() gives a new sketch, and add(sketch, items) adds to it.
+template <class Make, class Add>
+void run_sketch_adds(std::string_view type, const Plan& plan, Report& report, Make make, Add add) {
+  const uint64_t count = plan.scaled(kItemsPerRound);
+  for (const size_t batch : {size_t{1}, kBatch}) {
+    const std::string name = fmt::format("library-{}-add-x{}", type, batch);
+    if (!plan.wants(name)) continue;
+    auto sketch = make();
+    std::vector<double> nanos;
+    for (uint64_t round = 0; round < plan.rounds; ++round) {
+      nanos.push_back(nanos_per_item(ItemList(round * count, count).all(), 1, batch,
+                                     [&](Items items) { add(sketch, items); }));
+    }
+    report.add({name, {{"ns_per_item", median(nanos)}}});
+  }
+}
+
+void run_sketch_libraries(const Plan& plan, Report& report) {
+  run_sketch_adds(
+      "cms", plan, report,
+      [] { return std::move(*CountMinSketch::create({.width = kCapacity / kCapacityPerColumn})); },
+      [](CountMinSketch& sketch, Items items) {
+        std::array<uint64_t, kBatch> estimates;
+        std::ignore = sketch.add(items, std::span(kOnes).first(items.size()),
+                                 std::span(estimates).first(items.size()));
+      });
+  run_sketch_adds(
+      "hll", plan, report, [] { return HyperLogLog(); },
+      [](HyperLogLog& sketch, Items items) {
+        std::array<HyperLogLog::Register, kBatch> raised;
+        sketch.add(items, raised.data());
+      });
+  run_sketch_adds(
+      "topk", plan, report, [] { return std::move(*TopK::create({.k = 100})); },
+      [](TopK& list, Items items) { std::ignore = list.add(items); });
+  run_sketch_adds(
+      "tdigest", plan, report, [] { return TDigest(); },
+      [](TDigest& digest, Items items) {
+        std::array<double, kBatch> samples;
+        std::ranges::transform(items, samples.begin(), [](std::string_view item) {
+          return static_cast<uint32_t>(hash_item(item).low);
+        });
+        std::ignore = digest.add(std::span(samples).first(items.size()));
+      });
 }
 
 }  // namespace
@@ -205,6 +294,8 @@ void run_in_process_rows(const Plan& plan, Report& report) {
   run_rows_of<BloomFilter, HotFilter>("bloom", plan, report);
   run_rows_of<CuckooFilter, HotLayeredFilter<CuckooFilter>>("cuckoo", plan, report);
   run_rows_of<CountingFilter, HotLayeredFilter<CountingFilter>>("counting", plan, report);
+  run_sketch_libraries(plan, report);
+  run_thread_rows<HotCountMin>("cms", 1.6, plan, report);
 }
 
 }  // namespace winnow::bench

@@ -19,6 +19,7 @@ struct Options {
   uint64_t rounds = 7;
   double scale = 1;
   std::string words_file;
+  std::string text_file;
   bool as_json = false;
   bool lists = false;
   Workload custom{.name = "custom", .command = {}, .dataset = {}, .items_per_round = 2'000'000};
@@ -41,9 +42,12 @@ void add_custom_options(CLI::App& app, Workload& custom) {
   add("--items", custom.items_per_round, "Items a round")->check(positive);
   add("--item-bytes", custom.dataset.item_bytes, "Size of an item or value")
       ->check(CLI::Range(8, 1 << 24));
-  add("--keys", custom.dataset.keys, "Filters or strings")->check(positive);
-  add("--capacity", custom.dataset.capacity, "Of each filter; 0 leaves it to the first add");
+  add("--keys", custom.dataset.keys, "Filters, sketches or strings")->check(positive);
+  add("--capacity", custom.dataset.capacity,
+      "Of each filter; 0 leaves it to the first add. A sketch's width or compression");
   add("--error", custom.dataset.error, "Of each filter, with --capacity");
+  add("--universe", custom.dataset.universe,
+      "Draw from so many items, where adds would bring new ones");
   add("--preload", custom.dataset.preloaded, "Items in all filters before the clock starts");
   group
       .add_flag_callback(
@@ -76,6 +80,11 @@ void complete(Workload& custom) {
   }
   if (dataset.kind == Kind::kRange && dataset.form == ItemForm::kNames)
     dataset.form = ItemForm::kScatteredIntegers;
+  if (dataset.kind == Kind::kTDigest && dataset.form == ItemForm::kNames)
+    dataset.form = ItemForm::kLatencies;
+  const bool needs_size = dataset.kind == Kind::kCountMin || dataset.kind == Kind::kTopK ||
+                          dataset.kind == Kind::kTDigest;
+  if (needs_size && dataset.capacity == 0) throw std::runtime_error("this sketch needs --capacity");
 }
 
 void run_rows(Options options) {
@@ -96,6 +105,7 @@ void run_rows(Options options) {
     run_speed_rows(plan, standard_workloads(), report);
     run_accuracy_rows(plan, report);
     run_error_table_rows(plan, options.words_file, report);
+    run_sketch_rows(plan, options.text_file, report);
     run_storage_rows(plan, report);
     run_in_process_rows(plan, report);
   } else {
@@ -130,6 +140,8 @@ int run(int argc, const char* const* argv) {
       ->capture_default_str();
   app.add_option("--words", options.words_file,
                  "A word list, one a line, for the errors-*-words rows")
+      ->check(CLI::ExistingFile);
+  app.add_option("--text", options.text_file, "A text, for the sketch-*-words rows")
       ->check(CLI::ExistingFile);
   app.add_flag("--json", options.as_json, "Print JSON");
   add_custom_options(app, options.custom);

@@ -54,6 +54,8 @@ void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Re
 void run_accuracy_rows(const Plan& plan, Report& report);
 // Every type's error rate and size, in process, at three loads and on three kinds of items.
 void run_error_table_rows(const Plan& plan, const std::string& words_file, Report& report);
+// Each sketch's answers against exact ones, on uniform and Zipf streams and the words of a text.
+void run_sketch_rows(const Plan& plan, const std::string& text_file, Report& report);
 // The size of the log, and a snapshot under load.
 void run_storage_rows(const Plan& plan, Report& report);
 // The library, and two threads on one filter. They need no server.

@@ -114,6 +114,12 @@ std::vector<Workload> standard_workloads() {
   const Dataset cuckoo = filter(Kind::kCuckoo, 50, 20);
   const Dataset counting = filter(Kind::kCounting, 20, 20);
   const Dataset scattered = filter(Kind::kRange, 20, 20, ItemForm::kScatteredIntegers);
+  constexpr Dataset kCountMin{
+      .kind = Kind::kCountMin, .capacity = 2 * kMillion, .preloaded = 2 * kMillion};
+  constexpr Dataset kDays{.kind = Kind::kHyperLogLog, .keys = 30, .preloaded = 6 * kMillion};
+  constexpr Dataset kTopK{.kind = Kind::kTopK, .capacity = 2000, .universe = kMillion};
+  constexpr Dataset kDigest{
+      .kind = Kind::kTDigest, .capacity = 100, .preloaded = kMillion, .form = ItemForm::kLatencies};
   return {
       {"bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 10},
       {"bf-mexists", "BF.MEXISTS", kLarge, 100, kBatched, 6 * kMillion, 10},
@@ -151,6 +157,18 @@ std::vector<Workload> standard_workloads() {
        100, kBatched, kAdded, 2},
       {"rf-mexists", "RF.MEXISTS", scattered, 100, kBatched, 4 * kMillion, 2},
       {"rf-range-p64", "RF.RANGE", scattered, 1, kPipelined, kMillion},
+      {"cms-query", "CMS.QUERY", kCountMin, 100, kBatched, 3 * kMillion, 4},
+      {"cms-incrby", "CMS.INCRBY", kCountMin, 100, kBatched, 3 * kMillion, 4},
+      {"cms-incrby-p64", "CMS.INCRBY", kCountMin, 1, kPipelined, kMillion},
+      {"pfcount", "PFCOUNT", kDays, 30, kBatched, 600'000, 2},
+      {"pfadd", "PFADD", kDays, 100, kBatched, 6 * kMillion, 2},
+      {"pfadd-p64", "PFADD", kDays, 1, kPipelined, kMillion},
+      {"topk-add", "TOPK.ADD", kTopK, 100, kBatched, 3 * kMillion, 3, Distribution::kSkewed},
+      {"topk-add-uniform", "TOPK.ADD", kTopK, 100, kBatched, 3 * kMillion, 3},
+      {"topk-add-p64", "TOPK.ADD", kTopK, 1, kPipelined, kMillion, 0, Distribution::kSkewed},
+      {"tdigest-add", "TDIGEST.ADD", kDigest, 100, kBatched, 3 * kMillion, 2},
+      {"tdigest-add-p64", "TDIGEST.ADD", kDigest, 1, kPipelined, kMillion},
+      {"tdigest-quantile-p64", "TDIGEST.QUANTILE", kDigest, 1, kPipelined, 500'000},
       {"set-p64", "SET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-p64", "GET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-hot-key", "GET", kStrings, 1, kPipelined, 2 * kMillion, 0, Distribution::kHot},
@@ -159,6 +177,10 @@ std::vector<Workload> standard_workloads() {
       {"fsync-bf-add-p64", "BF.ADD", kEmpty, 1, kPipelined, kMillion, 3},
       {"fsync-bf-add-round-trip", "BF.ADD", kEmpty, 1, kRoundTrips, 100'000, 1},
       {"fsync-cf-insert", "CF.INSERT", filter(Kind::kCuckoo, 50, 6), 100, kBatched, kAdded},
+      {"fsync-cms-incrby", "CMS.INCRBY", kCountMin, 100, kBatched, 3 * kMillion},
+      {"fsync-pfadd", "PFADD", kDays, 100, kBatched, 3 * kMillion},
+      {"fsync-topk-add", "TOPK.ADD", kTopK, 100, kBatched, 3 * kMillion, 0, Distribution::kSkewed},
+      {"fsync-tdigest-add", "TDIGEST.ADD", kDigest, 100, kBatched, 3 * kMillion},
       {"fsync-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
   };
 }

@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <cstring>
 #include <deque>
+#include <sstream>
 #include <stdexcept>
 #include <system_error>
 
@@ -159,6 +160,20 @@ std::string Target::call(std::initializer_list<std::string_view> words) const {
   Script script;
   script.command(words);
   return Link(*this).exchange(script);
+}
+
+std::vector<std::string> Target::values(const Script& one_command) const {
+  std::vector<std::string> values;
+  std::istringstream lines(Link(*this).exchange(one_command));
+  for (std::string line; std::getline(lines, line);) {
+    if (line[0] == '$') {
+      std::getline(lines, values.emplace_back());
+    } else if (line[0] != '*') {
+      values.push_back(line.substr(1));
+    }
+  }
+  for (std::string& value : values) value.pop_back();
+  return values;
 }
 
 double Target::integer(std::initializer_list<std::string_view> words) const {

@@ -40,6 +40,8 @@ class Target {
               const std::atomic<bool>* stop = nullptr) const;
   // The reply as it came.
   std::string call(std::initializer_list<std::string_view> words) const;
+  // The numbers and strings of the reply, in order. None may hold a line break.
+  std::vector<std::string> values(const Script& one_command) const;
   double integer(std::initializer_list<std::string_view> words) const;
   double info_field(std::string_view name) const;
   double cpu_seconds() const;

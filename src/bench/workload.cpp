@@ -5,6 +5,8 @@
 #include <cmath>
 #include <random>
 
+#include "base/xxh3.h"
+
 namespace winnow::bench {
 namespace {
 
@@ -35,6 +37,17 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"RF.EXISTS", Kind::kRange, Action::kQuery, false},
     {"RF.MEXISTS", Kind::kRange, Action::kQuery, true},
     {"RF.RANGE", Kind::kRange, Action::kQueryRange, false},
+    {"CMS.INCRBY", Kind::kCountMin, Action::kAdd, true},
+    {"CMS.QUERY", Kind::kCountMin, Action::kQuery, true},
+    {"PFADD", Kind::kHyperLogLog, Action::kAdd, true},
+    {"PFCOUNT", Kind::kHyperLogLog, Action::kCountUnion, true},
+    {"TOPK.ADD", Kind::kTopK, Action::kAdd, true},
+    {"TOPK.INCRBY", Kind::kTopK, Action::kAdd, true},
+    {"TOPK.QUERY", Kind::kTopK, Action::kQuery, true},
+    {"TOPK.COUNT", Kind::kTopK, Action::kQuery, true},
+    {"TDIGEST.ADD", Kind::kTDigest, Action::kAdd, true},
+    {"TDIGEST.CDF", Kind::kTDigest, Action::kQuery, true},
+    {"TDIGEST.QUANTILE", Kind::kTDigest, Action::kQuantile, true},
 });
 
 constexpr uint64_t kMaxRange = 1024;
@@ -80,12 +93,20 @@ const Operation& operation_for(Kind kind, Action action, bool takes_batch) {
   });
 }
 
-void begin_command(Script& script, std::string_view command, std::string_view key, size_t items) {
+// A command on `count` items, which next_item() gives.
+template <class NextItem>
+void write_command(Script& script, std::string_view command, std::string_view key, size_t count,
+                   NextItem next_item) {
   const bool names_items = command.starts_with("CF.INSERT");
-  script.begin((names_items ? 3 : 2) + items);
+  const bool has_increments = command.ends_with(".INCRBY");
+  script.begin((names_items ? 3 : 2) + (has_increments ? 2 * count : count));
   script.word(command);
   script.word(key);
   if (names_items) script.word("ITEMS");
+  for (size_t i = 0; i < count; ++i) {
+    script.word(next_item());
+    if (has_increments) script.word("1");
+  }
 }
 
 // Both forms have 13 digits, as many bytes as the shortest name.
@@ -96,6 +117,12 @@ uint64_t integer_item(const Dataset& dataset, uint64_t number) {
 }
 
 std::string item_of(const Dataset& dataset, uint64_t number) {
+  if (dataset.form == ItemForm::kLatencies) {
+    // Log-logistic, with a median of 20.
+    const double share =
+        (static_cast<double>(xxh3_64(fmt::to_string(number)) >> 12U) + 0.5) * 0x1p-52;
+    return fmt::format("{:.{}g}", 20 * std::sqrt(share / (1 - share)), dataset.item_bytes - 1);
+  }
   return dataset.form == ItemForm::kNames ? item_name(number, dataset.item_bytes)
                                           : fmt::to_string(integer_item(dataset, number));
 }
@@ -104,6 +131,15 @@ void reserve(Script& script, const Dataset& dataset, const std::string& key) {
   const std::string error = fmt::to_string(dataset.error);
   const std::string capacity = fmt::to_string(dataset.capacity);
   switch (dataset.kind) {
+    case Kind::kCountMin:
+      return script.command({"CMS.INITBYDIM", key, capacity, "5"});
+    case Kind::kHyperLogLog:
+      return script.command({"PFADD", key});
+    case Kind::kTopK:
+      return script.command({"TOPK.RESERVE", key, fmt::to_string((dataset.capacity + 19) / 20),
+                             capacity, "7", "0.9"});
+    case Kind::kTDigest:
+      return script.command({"TDIGEST.CREATE", key, "COMPRESSION", capacity});
     case Kind::kCuckoo:
       // RedisBloom's has no error rate, and cannot grow far by equal layers.
       return script.command({"CF.RESERVE", key, capacity, "EXPANSION", "2"});
@@ -167,10 +203,8 @@ uint64_t sweep_items(const Target& target, const Dataset& dataset, Action action
       for (uint64_t item = lead; item < end;) {
         const uint64_t batch =
             std::min(kSetupBatch, (end - item + dataset.keys - 1) / dataset.keys);
-        begin_command(script, command, key, batch);
-        for (uint64_t i = 0; i < batch; ++i, item += dataset.keys) {
-          script.word(item_of(dataset, item));
-        }
+        write_command(script, command, key, batch,
+                      [&] { return item_of(dataset, std::exchange(item, item + dataset.keys)); });
       }
     }
     ones += target.play(script).ones;
@@ -207,6 +241,7 @@ Script build_round(const Workload& workload, uint64_t round) {
   uint64_t next =
       (action == Action::kDelete ? 0 : 2 * dataset.preloaded) + (round * workload.items_per_round);
   const auto next_item = [&](uint64_t key) {
+    if (dataset.universe != 0) return draws.next(dataset.universe);
     if (action != Action::kQuery && action != Action::kQueryRange) return next++;
     return ((draws.next(held_per_key) + (draws.coin() ? 0 : held_per_key)) * dataset.keys) + key;
   };
@@ -221,8 +256,16 @@ Script build_round(const Workload& workload, uint64_t round) {
                       fmt::to_string(value + kMaxRange)});
       continue;
     }
-    begin_command(script, workload.command, key_name(dataset, key), items);
-    for (size_t i = 0; i < items; ++i) script.word(item_of(dataset, next_item(key)));
+    uint64_t last_key = key;
+    if (action == Action::kCountUnion) {
+      write_command(script, workload.command, key_name(dataset, key), items - 1,
+                    [&] { return key_name(dataset, ++last_key % dataset.keys); });
+      continue;
+    }
+    write_command(script, workload.command, key_name(dataset, key), items, [&] {
+      return action == Action::kQuantile ? fmt::format("0.{:03}", draws.next(1000))
+                                         : item_of(dataset, next_item(key));
+    });
   }
   return script;
 }

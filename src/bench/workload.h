@@ -23,12 +23,33 @@ enum class Distribution : uint8_t {
   kHot,
 };
 
-enum class Kind : uint8_t { kStrings, kBloom, kCuckoo, kWindow, kCounting, kRange };
+// RedisBloom lacks those from kWindow on.
+enum class Kind : uint8_t {
+  kStrings,
+  kCountMin,
+  kHyperLogLog,
+  kTopK,
+  kTDigest,
+  kBloom,
+  kCuckoo,
+  kWindow,
+  kCounting,
+  kRange
+};
 
-enum class ItemForm : uint8_t { kNames, kScatteredIntegers, kConsecutiveIntegers };
+enum class ItemForm : uint8_t { kNames, kScatteredIntegers, kConsecutiveIntegers, kLatencies };
 
 struct Operation {
-  enum class Action : uint8_t { kAdd, kQuery, kQueryRange, kDelete, kSet, kGet };
+  enum class Action : uint8_t {
+    kAdd,
+    kQuery,
+    kQueryRange,
+    kDelete,
+    kSet,
+    kGet,
+    kCountUnion,
+    kQuantile
+  };
 
   std::string_view command;
   Kind kind;
@@ -42,7 +63,7 @@ const Operation& operation_named(std::string_view command);
 struct Dataset {
   Kind kind = Kind::kBloom;
   uint64_t keys = 1;
-  // Of each filter. 0 leaves it to the first add.
+  // Of each filter; 0 leaves it to the first add. A sketch's width, or a digest's compression.
   uint64_t capacity = 0;
   double error = 0.01;
   // Items in all filters together, before the clock starts.
@@ -50,6 +71,8 @@ struct Dataset {
   // Of an item or a string's value. The shortest form, "user:12345678", is cut or padded to it.
   size_t item_bytes = 13;
   ItemForm form = ItemForm::kNames;
+  // Adds draw from so many items. With 0, each brings a new one.
+  uint64_t universe = 0;
 
   // RedisBloom has a Bloom filter in the place of the kinds that it lacks.
   Dataset for_peer() const;
@@ -66,7 +89,7 @@ struct Workload {
   uint64_t items_per_round = 0;
   // The ratio to the peer that the row aims at; 0 if it has none.
   double goal = 0;
-  // Picks the key, and the item of a query.
+  // Picks the key, and an item that is not new.
   Distribution distribution = Distribution::kUniform;
   bool starts_empty_each_round = false;
 

@@ -65,7 +65,7 @@ Error version_mismatch(std::string_view what, uint8_t found, uint8_t known) {
 
 Result<ByteReader> read_payload(ByteReader& in, ChunkKind kind) {
   const auto chunk = read_chunk(in);
-  if (!chunk) return Error{"received bad data"};
+  if (!chunk) return bad_data();
   if (chunk->version != kChunkVersion) {
     return version_mismatch("chunk", chunk->version, kChunkVersion);
   }

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -26,6 +27,8 @@ struct Stat {
   std::variant<uint64_t, double, std::string_view> value;
 };
 using Stats = std::vector<Stat>;
+
+inline Error bad_data() { return {"received bad data"}; }
 
 // While a value exists, memory_bytes() of the budget are charged for it.
 struct ValueDeleter {
@@ -74,6 +77,8 @@ class Value {
   virtual bool is_slow_to_write(size_t /*items*/) const { return false; }
   // A hint that a command on these items comes soon.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
+  // For a value that is a string in Redis: sets `out` to what GET gives. False for any other.
+  virtual bool write_as_string(std::string& /*out*/) const { return false; }
 
   // A value is saved as a header and one or more pieces. The key's lock may be released between
   // them: the result must load, and be exact once the changes since the header are applied to it.

@@ -41,6 +41,11 @@ constexpr auto kValueSeries = std::to_array<ValueSeries>({
      "Items answered absent, which the source was spared."},
     {"filter", "fallbacks", kCounter, "winnow_filter_fallbacks_total",
      "Items answered maybe, for which the caller goes to its source."},
+    {"sketch", "items", kGauge, "winnow_sketch_items",
+     "What a sketch has counted: increments, samples, or a HyperLogLog's estimate."},
+    {"sketch", "error_bound", kGauge, "winnow_sketch_error_bound",
+     "How far off its counts or ranks may be now, in the same unit."},
+    {"sketch", "memory_bytes", kGauge, "winnow_sketch_memory_bytes", "Its memory."},
 });
 
 void add_sample(MetricFamily& family, Labels labels, double value) {
@@ -66,9 +71,12 @@ std::vector<MetricFamily> value_families(Keyspace& keyspace) {
   }
   KeyAccess(keyspace, unix_millis()).for_each_value([&](const Entry& entry) {
     const Stats stats = stats_of(entry);
-    const Labels labels{{"key", key_label(entry.key())}};
+    const ValueType& type = entry.value()->type();
+    Labels labels{{"key", key_label(entry.key())}};
+    // Each type of sketch counts in a unit of its own.
+    if (type.family == "sketch") labels.push_back({"type", std::string(type.name)});
     for (size_t i = 0; i < kValueSeries.size(); ++i) {
-      if (kValueSeries[i].family != entry.value()->type().family) continue;
+      if (kValueSeries[i].family != type.family) continue;
       add_sample(families[i], labels, number_named(stats, kValueSeries[i].stat));
     }
   });

@@ -1,9 +1,9 @@
 #include "resp/reply_writer.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
+
+#include "base/numbers.h"
 
 namespace winnow::resp {
 namespace {
@@ -25,6 +25,23 @@ void ReplyWriter::number_line(char marker, int64_t number) {
   out_.commit(static_cast<size_t>(put_number_line(start, marker, number) - start));
 }
 
+void ReplyWriter::counts(std::span<const uint64_t> values) {
+  char* start = out_.reserve(values.size() * kMaxNumberLineBytes);
+  char* at = start;
+  for (const uint64_t value : values) at = put_number_line(at, ':', static_cast<int64_t>(value));
+  out_.commit(static_cast<size_t>(at - start));
+}
+
+void ReplyWriter::nulls(size_t count) {
+  // Each is stored as a word, and the next overwrites its padding.
+  const size_t size = resp3_ ? 3 : 5;
+  uint64_t form = 0;
+  std::memcpy(&form, resp3_ ? "_\r\n" : "$-1\r\n", size);
+  char* at = out_.reserve((count * size) + sizeof form);
+  for (size_t i = 0; i < count; ++i) std::memcpy(at + (i * size), &form, sizeof form);
+  out_.commit(count * size);
+}
+
 void ReplyWriter::text_line(char marker, std::string_view text) {
   char* at = out_.reserve(text.size() + 3);
   *at++ = marker;
@@ -42,7 +59,8 @@ void ReplyWriter::error(const Error& error) {
 }
 
 void ReplyWriter::real(double value) {
-  const std::string text = fmt::to_string(value);
+  DoubleText buffer;
+  const std::string_view text = format_double(value, buffer);
   resp3_ ? text_line(',', text) : bulk(text);
 }
 
@@ -60,6 +78,12 @@ inline void ReplyWriter::sized(char marker, std::string_view prefix, std::string
   char* at = put_number_line(start, marker, static_cast<int64_t>(size));
   at = put_crlf(std::ranges::copy(bytes, std::ranges::copy(prefix, at).out).out);
   out_.commit(static_cast<size_t>(at - start));
+}
+
+void ReplyWriter::reserve_bulks(size_t count, size_t bytes) {
+  const size_t most = (count * (kMaxNumberLineBytes + 2)) + bytes;
+  if (most > out_.spare()) require_room(most);
+  out_.reserve(most);
 }
 
 void ReplyWriter::require_room(size_t bytes) const {

@@ -39,11 +39,14 @@ class ReplyWriter {
   void error(const Error& error);
   void integer(int64_t value) { number_line(':', value); }
   void count(uint64_t value) { integer(static_cast<int64_t>(value)); }
+  // One reply for each. None is above INT64_MAX.
+  void counts(std::span<const uint64_t> values);
   void real(double value);
   void bulk(std::string_view bytes);
   // Text for people, such as INFO's.
   void verbatim(std::string_view text);
   void null() { raw(resp3_ ? std::string_view("_\r\n") : "$-1\r\n"); }
+  void nulls(size_t count);
   void null_array() { raw(resp3_ ? std::string_view("_\r\n") : "*-1\r\n"); }
 
   void boolean(bool value) { booleans(std::span<const bool>(&value, 1)); }
@@ -76,6 +79,8 @@ class ReplyWriter {
 
   // Throws ReplyTooLarge unless `bytes` more are within the limits.
   void require_room(size_t bytes) const;
+  // The same, and then so many bulk strings of so many bytes together can be written.
+  void reserve_bulks(size_t count, size_t bytes);
 
  private:
   void raw(std::string_view bytes) {

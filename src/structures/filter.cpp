@@ -20,8 +20,8 @@ Status validate(const FilterParams& params) {
   if (params.expansion > FilterParams::kMaxExpansion) {
     return Error{"expansion must be at most " + std::to_string(FilterParams::kMaxExpansion)};
   }
-  if (params.shards > FilterParams::kMaxShards) {
-    return Error{"shards must be at most " + std::to_string(FilterParams::kMaxShards)};
+  if (params.shards > kMaxShards) {
+    return Error{"shards must be at most " + std::to_string(kMaxShards)};
   }
   return {};
 }

@@ -3,11 +3,19 @@
 #include "command/builtin/builtin_commands.h"
 #include "types/bloom/bloom_commands.h"
 #include "types/bloom/bloom_value.h"
+#include "types/count_min/count_min_commands.h"
+#include "types/count_min/count_min_value.h"
 #include "types/counting/counting_commands.h"
 #include "types/cuckoo/cuckoo_commands.h"
+#include "types/hyperloglog/hyperloglog_commands.h"
+#include "types/hyperloglog/hyperloglog_value.h"
 #include "types/plan_command.h"
 #include "types/range/range_commands.h"
 #include "types/string/string_commands.h"
+#include "types/t_digest/t_digest_commands.h"
+#include "types/t_digest/t_digest_value.h"
+#include "types/top_k/top_k_commands.h"
+#include "types/top_k/top_k_value.h"
 #include "types/window/window_value.h"
 
 namespace winnow {
@@ -26,6 +34,10 @@ Catalog full_catalog() {
   add(CuckooValue::kType, cuckoo_commands());
   add(CountingValue::kType, counting_commands());
   add(RangeValue::kType, range_commands());
+  add(CountMinValue::kType, count_min_commands());
+  add(HyperLogLogValue::kType, hyperloglog_commands());
+  add(TopKValue::kType, top_k_commands());
+  add(TDigestValue::kType, t_digest_commands());
   catalog.command_groups.push_back(plan_commands());
   return catalog;
 }

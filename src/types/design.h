@@ -19,6 +19,10 @@ struct Design {
   Stats figures = {};
   Deadline deadline = std::nullopt;
   std::function<Result<OwnedValue>(UnixMillis now, MemoryBudget& budget)> create = {};
+  // A sketch has no capacity of its own. This is its most memory with so many items in it.
+  std::function<size_t(uint64_t items)> bytes_with = {};
+  // Where it is not the one that was asked for.
+  std::optional<double> error = std::nullopt;
 };
 
 // Reads what follows the key. The design is void if `args` has failed.
@@ -27,9 +31,13 @@ using ReadDesign = Design (*)(const Call& call, ArgReader& args);
 // What PLAN knows of a type.
 struct Planner {
   std::string_view type;
-  // Up to its options, with the fields {capacity} and {error}.
+  // Up to its options. Its fields are of {capacity}, {error} and {probability}.
   std::string_view command;
   ReadDesign read_design;
+
+  bool has_field(std::string_view name) const {
+    return command.find(name) != std::string_view::npos;
+  }
 };
 
 }  // namespace winnow

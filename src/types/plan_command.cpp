@@ -12,16 +12,18 @@
 
 #include "resp/inline_command.h"
 #include "types/bloom/bloom_commands.h"
+#include "types/count_min/count_min_commands.h"
 #include "types/counting/counting_commands.h"
 #include "types/cuckoo/cuckoo_commands.h"
+#include "types/hyperloglog/hyperloglog_commands.h"
 #include "types/range/range_commands.h"
 
 namespace winnow {
 namespace {
 
 const auto& planners() {
-  static const std::array kAll{bloom_planner(), counting_planner(), cuckoo_planner(),
-                               range_planner()};
+  static const std::array kAll{bloom_planner(), counting_planner(),  cuckoo_planner(),
+                               range_planner(), count_min_planner(), hyperloglog_planner()};
   return kAll;
 }
 
@@ -39,22 +41,26 @@ struct Question {
   std::optional<uint64_t> capacity;
   std::optional<double> error;
   std::optional<uint64_t> memory_bytes;
+  double probability = 0.001;
   // For the RESERVE command.
   std::vector<std::string_view> options;
 
   Candidate try_out(const Call& call, Candidate candidate) const {
     candidate.command =
         fmt::format(fmt::runtime(planner->command), fmt::arg("capacity", candidate.capacity),
-                    fmt::arg("error", candidate.error));
+                    fmt::arg("error", candidate.error), fmt::arg("probability", probability));
     const std::vector<std::string> head = *resp::split_inline_command(candidate.command);
     std::vector<std::string_view> words(head.begin(), head.end());
     words.insert(words.end(), options.begin(), options.end());
     ArgReader args(words, 2);
     candidate.design = planner->read_design(call, args);
+    if (candidate.design.bytes_with)
+      candidate.design.bytes = candidate.design.bytes_with(candidate.capacity);
     candidate.design.bytes += Entry::allocation_size(head[1].size(), 0);
     candidate.complaint = args.error();
     return candidate;
   }
+  bool is_of_filter() const { return planner->has_field("{capacity}"); }
   bool fits(const Candidate& candidate) const {
     return candidate.complaint.empty() && candidate.design.bytes <= *memory_bytes;
   }
@@ -66,13 +72,17 @@ Question read_question(ArgReader& args) {
   const std::string type = to_lower(args.text());
   const auto* planner = std::ranges::find(planners(), type, &Planner::type);
   question.planner = planner;
-  args.require(planner != planners().end(),
-               "ERR the type must be BLOOM, COUNTING, CUCKOO or RANGE");
+  if (planner == planners().end()) {
+    args.fail("ERR the type must be BLOOM, COUNTING, CUCKOO, RANGE, CMS or HLL");
+    return question;
+  }
   while (args.more()) {
     if (args.take("capacity")) {
       question.capacity = args.unsigned_integer("ERR bad capacity");
     } else if (args.take("error")) {
       question.error = args.real("ERR bad error rate");
+    } else if (planner->has_field("{probability}") && args.take("probability")) {
+      question.probability = args.real("ERR bad probability");
     } else if (args.take("memory")) {
       question.memory_bytes = parse_byte_size(args.text());
       args.require(question.memory_bytes.has_value(),
@@ -82,6 +92,10 @@ Question read_question(ArgReader& args) {
       args.require(question.options.size() <= kMaxOptionWords, "ERR too many options");
     }
   }
+  // A sketch's size hardly depends on its count, so that may be left out.
+  if (!question.is_of_filter() && !question.capacity &&
+      question.error.has_value() != question.memory_bytes.has_value())
+    question.capacity = 1'000'000'000;
   const std::array given{question.capacity.has_value(), question.error.has_value(),
                          question.memory_bytes.has_value()};
   args.require(std::ranges::count(given, true) == 2, "ERR give two of CAPACITY, ERROR and MEMORY");
@@ -129,7 +143,9 @@ Candidate answer(const Call& call, const Question& question) {
   uint64_t least = 1;
   while (least < kAlwaysEnough && !question.try_out(call, with_capacity(least)).complaint.empty())
     least *= 2;
-  return last_that_fits(call, question, least, Settings::kMaxFilterCapacity, with_capacity);
+  return last_that_fits(call, question, least,
+                        question.is_of_filter() ? Settings::kMaxFilterCapacity : INT64_MAX / 2,
+                        with_capacity);
 }
 
 void plan(Call& call) {
@@ -143,12 +159,15 @@ void plan(Call& call) {
         "ERR the memory is too little: that takes at least {} bytes", best.design.bytes));
   }
   for (const std::string_view option : question.options) best.command.append(" ").append(option);
-  Stats figures{{"type", question.planner->type},
-                {"capacity", best.capacity},
-                {"error", std::min(best.error, FilterParams::kMaxError)},
-                {"memory_bytes", uint64_t{best.design.bytes}},
-                {"bits_per_item",
-                 8 * static_cast<double>(best.design.bytes) / static_cast<double>(best.capacity)}};
+  Stats figures{
+      {"type", question.planner->type},
+      {"capacity", best.capacity},
+      {"error", best.design.error.value_or(std::min(best.error, FilterParams::kMaxError))},
+      {"memory_bytes", uint64_t{best.design.bytes}}};
+  if (question.is_of_filter()) {
+    figures.push_back({"bits_per_item", 8 * static_cast<double>(best.design.bytes) /
+                                            static_cast<double>(best.capacity)});
+  }
   figures.insert(figures.end(), best.design.figures.begin(), best.design.figures.end());
   figures.push_back({"command", best.command});
   write_stats(call.reply, figures);
@@ -156,8 +175,9 @@ void plan(Call& call) {
 
 constexpr auto kCommands = std::to_array<Command>({
     {"plan", -2, 0, kNoKeys,
-     "<BLOOM | COUNTING | CUCKOO | RANGE> [CAPACITY capacity] [ERROR error_rate] [MEMORY bytes] "
-     "[option [option ...]]",
+     "<BLOOM | COUNTING | CUCKOO | RANGE | CMS | HLL> [CAPACITY capacity] [ERROR error_rate] "
+     "[MEMORY bytes] "
+     "[PROBABILITY probability] [option [option ...]]",
      "Given two of the three, gives the third and the command that creates the structure. Options "
      "are that command's.",
      plan},

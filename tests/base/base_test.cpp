@@ -165,5 +165,22 @@ TEST(RwLockConcurrent, ReadersNeverSeeAWriteHalfDone) {
   EXPECT_EQ(first, 4 * kRounds);
 }
 
+TEST(Numbers, TheFastIntegerParserAgreesWithTheGeneralOne) {
+  for (const char* text : {"", "0", "00", "07", "7", "-7", "-0", "+7", "7x", "x", "7 ", ":", "/",
+                           "99999999", "100000000", "9223372036854775807", "9223372036854775808"})
+    EXPECT_EQ(parse_small_integer(text, -99), parse_integer(text).value_or(-99)) << text;
+}
+
+// The texts are Redis's.
+TEST(Numbers, ADoubleIsWrittenInRedissNotation) {
+  for (const char* text :
+       {"0", "-0", "inf", "-inf", "-2.5", "0.001", "0.000001", "1e-7", "1.5e-7", "1.2345e-4",
+        "0.0012345678", "123456.789", "1.23456789012345e+5", "1000000000000000000", "1e+19",
+        "12345678901234567000", "1.7976931348623157e+308", "5e-324"}) {
+    DoubleText buffer;
+    EXPECT_EQ(format_double(*parse_double(text), buffer), text);
+  }
+}
+
 }  // namespace
 }  // namespace winnow

@@ -63,6 +63,49 @@ def test_redis_py_cuckoo_filters(server):
     assert filters.mexists("g", "a", "b", "c") == [1, 0, 1]
 
 
+def test_redis_py_count_min_and_hyperloglog(server):
+    stock = redis.Redis(port=server.port)
+    sketches = stock.cms()
+    assert sketches.initbydim("a", 2000, 7) and sketches.initbyprob("b", 0.001, 0.01)
+    assert sketches.incrby("a", ["x", "y"], [5, 3]) == [5, 3]
+    assert sketches.merge("b", 2, ["a", "a"], [1, 2])
+    assert sketches.query("b", "x", "y", "z") == [15, 9, 0]
+    info = sketches.info("b")
+    assert (info.width, info.depth, info.count) == (2000, 7, 24)
+    assert (stock.pfadd("h", 1, 2), stock.pfadd("h", 2), stock.pfadd("i", 2, 3)) == (1, 0, 1)
+    assert stock.pfmerge("u", "h", "i") and stock.set("v", stock.get("u"))
+    assert stock.pfcount("v") == stock.pfcount("h", "i") == 3
+
+
+def test_redis_py_top_k(server):
+    lists = redis.Redis(port=server.port, decode_responses=True).topk()
+    assert lists.reserve("t", 2, 50, 4, 0.9)
+    assert lists.add("t", "a", "a", "b", "c") == [None, None, None, "b"]
+    assert lists.incrby("t", ["d"], [9]) == ["c"]
+    assert lists.query("t", "a", "b") == [1, 0]
+    assert lists.list("t") == ["d", "a"] and lists.list("t", withcount=True) == ["d", 9, "a", 2]
+    info = lists.info("t")
+    assert (info.k, info.width, info.depth, float(info.decay)) == (2, 50, 4, 0.9)
+
+
+@pytest.mark.skipif(not hasattr(redis.Redis().tdigest(), "byrank"),
+                    reason="this redis-py sends TDIGEST forms that RedisBloom never released")
+def test_redis_py_t_digest(server):
+    def numbers(*replies):
+        return [float(reply) for reply in replies]
+
+    digests = redis.Redis(port=server.port).tdigest()
+    assert digests.create("d", 200) and digests.add("d", [1.5, 2, 3, 4])
+    assert digests.merge("e", 2, "d", "d", compression=100, override=True)
+    assert numbers(digests.min("d"), digests.max("d")) == [1.5, 4]
+    assert numbers(*digests.quantile("d", 0.5, 1), *digests.cdf("d", 2.5, 9)) == [3, 4, 0.5, 1]
+    assert (digests.rank("e", 2.5, 0), digests.revrank("d", 1.5)) == ([4, -1], [3])
+    assert numbers(*digests.byrank("d", 1), *digests.byrevrank("d", 0, 9)) == [2, 4, float("-inf")]
+    assert float(digests.trimmed_mean("d", 0.25, 0.75)) == 2.5
+    assert digests.reset("d") and digests.rank("d", 1) == [-2]
+    assert (digests.info("e").compression, digests.info("e").capacity) == (100, 610)
+
+
 def test_redis_py_everything_else(start):
     server = start("--requirepass", "secret")
     stock = redis.Redis(port=server.port, password="secret", client_name="app")

@@ -33,6 +33,8 @@ def normalise(words, reply):
     if marker == "-":
         is_bad_chunk = name.endswith("F.LOADCHUNK") and any(word in value for word in BAD_CHUNK)
         return [marker, "ERR"] if is_bad_chunk else reply
+    if marker == "$" and str(value).startswith("HYLL") and value[15] >= "\x80":
+        return [marker, value[:8] + "stale" + value[16:]]
     if value in (None, "", "QUEUED", -1, -2):
         return reply
     if name in ("TTL", "PTTL"):
@@ -42,6 +44,8 @@ def normalise(words, reply):
         return reply if value >= (7e12 if name == "PEXPIRETIME" else 7e9) else [marker, "near"]
     if name in ("DUMP", "MEMORY USAGE", "CLIENT ID", "LASTSAVE", "TIME", "CF.SCANDUMP"):
         return [marker, "any"]
+    if name == "MGET":
+        return [marker, [normalise(["GET"], element) for element in value]]
     if name == "KEYS":
         return [marker, sorted(value)]
     if name == "SCAN":
@@ -54,6 +58,10 @@ def normalise(words, reply):
                          else element for label, element in zip(labels, value)]]
     if name == "CF.INFO":
         return [marker, [value[0], value[1][0], value[2], value[3][0], *value[4:]]]
+    if name == "TDIGEST.INFO":
+        kept = ("Compression", "Capacity", "Observations")
+        return [marker, [[label, figure if label[1] in kept else figure[0]]
+                         for label, figure in zip(value[::2], value[1::2])]]
     if name in ADDS_OR_QUERIES and marker == "*" and FULL in value:
         return [marker, value[:value.index(FULL) + 1]]
     return reply

@@ -10,6 +10,7 @@ INTEGERS = ["0", "1", "-1", "7", "9223372036854775807", "-9223372036854775808"]
 FLOATS = ["0.1", "-2.5", "1e3", "3.0e-5", "0x10", "inf", "nan", "1e5000", "5.", "1e30"]
 PATTERNS = ["*", "?", "[a-b]", "[^a]", "f*", "*1", "\\a", "[", "", "**f*?"]
 NEVER_BENT = {"SHUTDOWN", "HELLO", "CLIENT", "COMMAND", "SLOWLOG", "AUTH", "SCAN", "CF.COMPACT"}
+TAKES_MORE = {"BF.RESERVE", "CF.INSERT", "TDIGEST.MERGE", "CMS.INITBYDIM", "CMS.INITBYPROB"}
 
 # A word in capitals or with a digit is itself. Others name a method below; * repeats one.
 TEMPLATES = """
@@ -33,6 +34,17 @@ CF.INSERT key cf_insert_option* ITEMS cf_new cf_new* | CF.INSERT key cf_insert_o
 CF.INSERTNX key cf_insert_option* ITEMS cf_item cf_item* | CF.EXISTS key cf_item | CF.COMPACT key
 CF.MEXISTS key cf_item cf_item* | CF.COUNT key cf_item | CF.DEL key cf_item | CF.DEL key cf_item
 CF.SCANDUMP key cf_iterator | CF.LOADCHUNK key load_iterator GARBAGE
+CMS.INITBYDIM key cms_width cms_depth | CMS.INITBYPROB key cms_error cms_probability | CMS.INFO key
+CMS.INITBYDIM cms_key cms_width cms_depth | CMS.INCRBY cms_key cms_pair cms_pair* | CMS.INFO cms_key
+CMS.INCRBY cms_key cms_pair | CMS.QUERY cms_key few few* | CMS.MERGE cms_key cms_sources
+PFADD hll_key item* | PFADD hll_key many_items | PFCOUNT hll_key hll_key* | PFCOUNT hll_key
+PFMERGE hll_key hll_key* | hll_as_string
+TOPK.RESERVE topk_key topk_k topk_shape | TOPK.ADD topk_key few few* | TOPK.ADD topk_key few few*
+TOPK.INCRBY topk_key topk_pair* topk_last_pair | TOPK.QUERY topk_key few few* | TOPK.INFO topk_key
+TOPK.COUNT topk_key few few* | TOPK.LIST topk_key | TOPK.LIST topk_key topk_list_option
+TDIGEST.CREATE td_key td_create_option | TDIGEST.ADD td_key sample sample sample*
+TDIGEST.RESET td_key | TDIGEST.MERGE td_target td_sources td_merge_option | td_query | td_query
+td_query | td_query
 MULTI | EXEC | EXEC | EXEC | DISCARD | WATCH watched watched* | UNWATCH | BF.ADD FILTER item
 PING value* | ECHO value | SELECT database | TIME | LASTSAVE | AUTH value | AUTH user value
 HELLO bad_hello | CLIENT SETNAME name | CLIENT GETNAME | CLIENT ID | CLIENT SETINFO attribute name
@@ -64,7 +76,7 @@ class Generator:
         if self.random.random() < 0.05 and words[0] not in NEVER_BENT:
             if self.random.random() < 0.6:
                 words = words[:self.random.randint(1, 2)]
-            elif words[0] not in ("BF.RESERVE", "CF.INSERT"):
+            elif words[0] not in TAKES_MORE:
                 words.append("zzz")
         if self.random.random() < 0.2:
             words = [word.lower() if word.isupper() else word for word in words]
@@ -106,6 +118,42 @@ class Generator:
 
     def cf_item(self):
         return f"c{(self.cf_adds // 2 - self.random.randrange(-2, 6)) % 64}"
+
+    def few(self):
+        return f"item{self.random.randrange(9)}"
+
+    def many_items(self):
+        return [str(self.random.random())[:self.random.randint(3, 19)]
+                for _ in range(self.pick(5, 5, 20))]
+
+    def own_key(self, prefix):
+        return f"{prefix}{self.random.randrange(3)}" if self.random.random() < 0.9 else self.key()
+
+    def cms_key(self):
+        return self.own_key("cms")
+
+    def hll_key(self):
+        return self.own_key("hll")
+
+    def topk_key(self):
+        return self.own_key("topk")
+
+    def td_key(self):
+        return self.own_key("td")
+
+    def cms_count(self):
+        return self.mostly(self.pick("0", "1", "7", "100"), ["-1", *BAD_NUMBERS])
+
+    def sample(self):
+        good = self.pick("1", "2", "2", "-3.5", "0", "1e-7", "123456.789", "1e21", "0x10", "+7")
+        return good if self.random.random() < 0.95 else self.pick("inf", "nan", "", "x", "1e999")
+
+    def share(self):
+        good = self.pick("0", "1", "0.5", "0.25", "0.75", "0.125", "0.99")
+        return good if self.random.random() < 0.95 else self.pick("-0.1", "1.5", "nan", "x")
+
+    def td_rank(self):
+        return self.mostly(str(self.random.randrange(8)), ["-1", "1000", "x", "1.5"])
 
     def cf_capacity(self):
         return self.mostly(self.pick("1024", "5000"), ["3", "0", "-1", "1073741825", *BAD_NUMBERS])
@@ -178,6 +226,34 @@ OPTIONS = {
     "cf_iterations": "20 | 500 | 65535 | 0 | 65536 | X",
     "cf_insert_option": "CAPACITY cf_capacity | NOCREATE | UNKNOWN",
     "cf_iterator": "0 | -1 | X",
+    "cms_width": "2000 | 2000 | 2000 | 2000 | 3000 | 0 | -1 | X",
+    "cms_depth": "5 | 5 | 5 | 5 | 5 | 6 | 0 | X",
+    "cms_error": "0.001 | 0.001 | 0.0003 | 0 | 1 | X",
+    "cms_probability": "0.04 | 0.03125 | 0.01 | 0.001 | 0.0000001 | 0 | 1 | X",
+    "cms_pair": "few cms_count",
+    "cms_sources": "1 cms_key | 2 cms_key cms_key | 2 cms_key cms_key WEIGHTS cms_weight cms_weight"
+                   " | 1 cms_key WEIGHTS cms_weight | 2 cms_key | 0 cms_key | X cms_key"
+                   " | 2 cms_key cms_key WEIGHTS 1 | 1 cms_key cms_key | 3 cms_key WEIGHTS 1",
+    "cms_weight": "0 | 1 | 1 | 2 | 3 | X",
+    "hll_as_string": "GET hll_key | STRLEN hll_key | TYPE hll_key | MGET hll_key hll_key"
+                     " | INCR hll_key | GETDEL hll_key | GETEX hll_key PERSIST",
+    "topk_k": "1 | 3 | 5 | 20 | 0 | X | 4294967296",
+    "topk_shape": "5000 5 0.9 | 5000 7 1 | 9000 4 0.5 | 5000 5 0.925 | 0 5 0.9 | 50 X 0.9 | 50 5 0"
+                  " | 50 5 1.5 | 50",
+    "topk_pair": "few 0 | few 1 | few 3 | few 100000",
+    "topk_last_pair": "topk_pair | topk_pair | topk_pair | few 100001 | few -1 | few X",
+    "topk_list_option": "WITHCOUNT | WITHCOUNT | WITHCOUNT | NOSUCH",
+    "td_create_option": " | | COMPRESSION 1000 | COMPRESSION 0 | COMPRESSION X | NOSUCH 100",
+    "td_target": "TD | td_key",
+    "td_sources": "1 td_key | 1 td_key | 2 td_key td_key | 0 td_key | X td_key | 9 td_key",
+    "td_merge_option": " | OVERRIDE | OVERRIDE | COMPRESSION 500 | COMPRESSION 200 OVERRIDE"
+                       " | COMPRESSION | COMPRESSION -1 | NOSUCH",
+    "td_any": "td_key | td_key | td_key | TD",
+    "td_query": "TDIGEST.MIN td_any | TDIGEST.MAX td_any | TDIGEST.QUANTILE td_any share share*"
+                " | TDIGEST.CDF td_any sample sample* | TDIGEST.RANK td_any sample sample*"
+                " | TDIGEST.REVRANK td_any sample sample* | TDIGEST.BYRANK td_any td_rank td_rank*"
+                " | TDIGEST.BYREVRANK td_any td_rank td_rank* | TDIGEST.INFO td_any"
+                " | TDIGEST.TRIMMED_MEAN td_any share share",
     "info_field": "CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION | NOSUCH",
     "dump_iterator": "0 | X",
     "load_iterator": "1 | 2 | X",

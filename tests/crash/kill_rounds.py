@@ -2,13 +2,14 @@
 
 Each writer has keys of its own. After a kill they must be exactly as some command left them, from
 the last that was acknowledged to the last that was sent. All writers also add to a shared filter
-of each type.
+of each type, and to a shared Count-Min sketch.
 
     PYTHONPATH=tests/support /usr/bin/python3 tests/crash/kill_rounds.py --rounds 1000
 """
 
 import argparse
 import random
+import re
 import tempfile
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Server, encode
+from sketch_writes import SketchWrites
 
 WRITERS = 3
 # At this rate no new item is ever taken for present, so a filter's count is exact.
@@ -31,13 +33,14 @@ SHARED = [line.split(", ") for line in (
 
 
 class Writer:
-    """Its model maps a key to a string's bytes, or to the tuple of a filter's items."""
+    """Its model maps a key to a string's bytes, a filter's items or a sketch's own model."""
 
     def __init__(self, number, seed):
         self.random = random.Random(f"{seed}/{number}")
         self.strings = [f"{number}:s{i}" for i in range(3)]
         self.filters = [f"{number}:f{i}" for i in range(3)]
         self.counter = f"{number}:n"
+        self.sketches = SketchWrites(number, self.random)
         self.next_item = 0
         self.states = [{}]
         self.shared_items = []
@@ -53,6 +56,8 @@ class Writer:
 
     def command(self, model):
         """Picks a command that will succeed, and applies it to the model."""
+        if self.random.random() < 0.4:
+            return self.sketches.command(model)
         kind = self.random.choice("add add add add reserve incr append mset move del".split())
         one, other = self.random.sample(self.random.choice([self.strings, self.filters]), 2)
         text = b"%d," % self.random.getrandbits(20)
@@ -96,7 +101,7 @@ class Writer:
                 client.send(b"".join(encode(*command) for command in commands))
                 for unit in units:
                     replies = [client.read() for _ in unit]
-                    assert "b'-" not in repr(replies), (unit, replies)
+                    assert not re.search("b['\"]-", repr(replies)), (unit, replies)
                     self.states.pop(0)
                     acknowledged += 1
                 assert all(set(client.read()) <= {0, 1} for _ in SHARED)
@@ -110,8 +115,9 @@ class Writer:
         found = {key: value for key, value in found.items() if value is not None}
 
         def holds(state):
-            sizes = {key: len(v) if key in self.filters else v for key, v in state.items()}
-            return sizes == found and all(
+            sizes = {key: len(v) if key in self.filters else v for key, v in state.items()
+                     if key not in self.sketches.keys}
+            return sizes == found and self.sketches.holds(client, state) and all(
                 client("BF.MEXISTS", key, "never added", *state[key]) == [0] + [1] * len(state[key])
                 for key in self.filters if key in state)
 
@@ -148,6 +154,8 @@ def run(folder, rounds, seed):
         seen["torn groups"] += "torn" in server.log()
         control, *clients = (server.client() for _ in range(WRITERS + 1))
         for writer in writers:
+            if round_number == 0:
+                writer.sketches.create(control)
             writer.verify(control)
         if round_number == rounds:
             server.stop()

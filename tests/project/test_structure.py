@@ -24,7 +24,7 @@ def test_includes_point_one_way():
 
 def test_only_structures_and_types_name_a_concrete_type():
     for path, name in includes():
-        if re.match(r"structures/|types/.*/|winnow/\w+_filter", name):
+        if re.match(r"structures/|types/.*/|winnow/(\w+_filter|count_min|hyper|top_k|t_dig)", name):
             assert path.parts[1] in ("winnow", "structures", "types", "bench"), (path, name)
 
 
@@ -46,10 +46,11 @@ def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
     rows = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/configuration.md").read_text(), re.M)
     assert settings == set(rows)
     made = ["BF.ADD a x", "BF.RESERVE b 0.1 9 WINDOW 9", "CF.ADD c x", "CBF.ADD d x", "RF.ADD e 1",
-            "RF.RESERVE f 0.1 9 PREFIXLEN 9"]
+            "RF.RESERVE f 0.1 9 PREFIXLEN 9", "CMS.INITBYDIM g 9 9", "PFADD h", "TOPK.RESERVE i 9",
+            "TDIGEST.CREATE j"]
     for command in made:
         client(*command.split())
-    figures = {name for key in "abcdef" for name in client.stats(key)}
+    figures = {name for key in "abcdefghij" for name in client.stats(key)}
     page = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in figures if f"`{name}`" not in page] == []
 

@@ -123,7 +123,7 @@ RC_GTEST_PROP(BloomFilter, AgreesWithASetAndBatchesChangeNothing, ()) {
 }
 
 // Fails unless the filter holds a shard's lock, and that one only, whenever the shard changes.
-class CheckingGuard final : public BloomFilter::ShardGuard {
+class CheckingGuard final : public ShardGuard {
  public:
   explicit CheckingGuard(const BloomFilter& filter) : filter_(filter), seen_(bytes_of(filter)) {}
 

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "support/random.h"
 #include "winnow/counting_filter.h"
 #include "winnow/cuckoo_filter.h"
 #include "winnow/range_filter.h"
@@ -25,15 +26,9 @@ using Millis = WindowFilter::Millis;
 using std::to_string;
 using testing::HasSubstr;
 
-class Random {
+class Random : public test::Random {
  public:
-  explicit Random(uint64_t seed) : engine_(seed) {}
-  uint64_t below(uint64_t bound) { return engine_() % bound; }
-  int64_t any() { return static_cast<int64_t>(engine_()); }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return choices.begin()[below(choices.size())];
-  }
+  using test::Random::Random;
   FilterParams params() {
     return {.capacity = pick<uint64_t>({1, 7, 60, 900}),
             .error = pick({0.25, 0.25, 0.01, 1e-4, 1e-9}),
@@ -41,9 +36,6 @@ class Random {
             .shards = pick<uint32_t>({0, 0, 1, 5}),
             .seed = below(2)};
   }
-
- private:
-  std::mt19937_64 engine_;
 };
 
 template <class Filter, class... Extra>

@@ -1,10 +1,16 @@
 // Writes that between them make every kind of record, and ways to see what a disk holds.
 #pragma once
 
+#include <gtest/gtest.h>
+
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "persistence/key_walk.h"
+#include "persistence/replay.h"
+#include "support/random.h"
 #include "support/simulated_disk.h"
 #include "support/test_server.h"
 
@@ -41,6 +47,28 @@ inline Contents contents_of(SimulatedDisk& disk, Durability durability = Durabil
   if (const Status loaded = server.load(); !loaded)
     throw std::runtime_error(loaded.error().message);
   return contents_of(server);
+}
+
+// Takes a snapshot with calls of write() between its pieces, and loads it.
+inline void expect_exact_snapshot(TestServer& server, uint64_t seed,
+                                  const std::function<void()>& write) {
+  Random random(seed);
+  KeyWalk walk(server.state().keyspace);
+  std::string contents;
+  // The walk first finds a key, in a step for each few stripes.
+  while (walk.save_some(contents) && contents.empty()) {
+    if (random.below(8) == 0) write();
+  }
+  for (size_t size = 0; walk.save_some(contents); size = contents.size()) {
+    for (uint64_t left = random.below(3); left != 0 && size != contents.size(); --left) write();
+  }
+  TestServer loaded;
+  Replayer replayer(loaded.state().keyspace, loaded.state().types);
+  ASSERT_TRUE(replayer.apply(contents, Replayer::Base::kExact));
+  for (const Journal::Block& block : walk.changes().take())
+    ASSERT_TRUE(replayer.apply(*block, Replayer::Base::kWalked));
+  ASSERT_EQ(contents_of(loaded), contents_of(server));
+  ASSERT_EQ(loaded.used_memory(), server.used_memory());
 }
 
 }  // namespace winnow::test

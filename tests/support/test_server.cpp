@@ -23,6 +23,13 @@ Words with_items(Words head, std::string_view prefix, uint64_t first, uint64_t e
   return head;
 }
 
+Words with_increments(Words head, std::string_view prefix, uint64_t first, uint64_t end,
+                      uint64_t increment) {
+  for (const std::string& item : with_items({}, prefix, first, end))
+    head.insert(head.end(), {item, std::to_string(increment)});
+  return head;
+}
+
 size_t count_of(std::string_view part, std::string_view text) {
   size_t count = 0;
   for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1))

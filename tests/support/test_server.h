@@ -19,6 +19,9 @@ using Words = std::vector<std::string>;
 std::string encode(const Words& words);
 // `head`, and then the items "<prefix>first" up to before "<prefix>end".
 Words with_items(Words head, std::string_view prefix, uint64_t first, uint64_t end);
+// The same, with `increment` after each.
+Words with_increments(Words head, std::string_view prefix, uint64_t first, uint64_t end,
+                      uint64_t increment);
 size_t count_of(std::string_view part, std::string_view text);
 
 class TestServer {

@@ -32,6 +32,17 @@ std::vector<Sample> samples() {
   const auto cf_insert = [](uint64_t count) {
     return with_items({"CF.INSERT", "k", "ITEMS"}, "i", 0, count);
   };
+  const Words cms_query = with_items({"CMS.QUERY", "k"}, "i", 0, 100);
+  const Words cms_incrby = with_increments({"CMS.INCRBY", "k"}, "i", 0, 60, 700);
+  const Words pfreserve{"PFRESERVE", "k", "PRECISION", "14"};
+  const Words topk_list{"TOPK.LIST", "k", "WITHCOUNT"};
+  const Words quantiles{"TDIGEST.QUANTILE", "k", "0", "0.01", "0.3", "0.999", "1"};
+  const auto pfadd = [](uint64_t first, uint64_t end) {
+    return with_items({"PFADD", "k"}, "i", first, end);
+  };
+  const auto tdigest_add = [](uint64_t first, uint64_t end) {
+    return with_items({"TDIGEST.ADD", "k"}, "", first, end);
+  };
   return {
       {"string_empty", {{"SET", "k", ""}}, get},
       {"string_short", {{"SET", "k", std::string("a\0\r\n", 4)}}, get},
@@ -72,6 +83,51 @@ std::vector<Sample> samples() {
        {{"RF.RESERVE", "k", "0.01", "50", "PREFIXLEN", "3"},
         with_items({"RF.ADD", "k"}, "i", 0, 100)},
        with_items({"RF.MEXISTS", "k"}, "i", 0, 1000)},
+      {"cms_wide",
+       {{"CMS.INITBYDIM", "k", "20", "3"},
+        cms_incrby,
+        {"CMS.INCRBY", "k", "i1", "5000000000", "i2", "40000"},
+        cms_incrby},
+       cms_query},
+      {"cms_merged",
+       {{"CMS.INITBYDIM", "k", "20", "4", "SEED", "7"},
+        cms_incrby,
+        {"CMS.MERGE", "k", "2", "k", "k", "WEIGHTS", "9", "2"},
+        cms_incrby},
+       cms_query},
+      {"cms_large", {{"CMS.INITBYDIM", "k", "100000", "5"}, cms_incrby}, cms_query},
+      {"hll_sparse", {pfreserve, pfadd(0, 20), pfadd(10, 90)}, {"PFCOUNT", "k"}},
+      {"hll_dense", {pfreserve, pfadd(0, 20), pfadd(10, 9000)}, {"PFCOUNT", "k"}},
+      {"hll_folded",
+       {{"PFRESERVE", "j", "PRECISION", "7"},
+        pfreserve,
+        pfadd(0, 300),
+        {"PFMERGE", "k", "j"},
+        {"DEL", "j"},
+        pfadd(300, 400)},
+       {"PFCOUNT", "k"}},
+      {"topk_narrow",
+       {{"TOPK.RESERVE", "k", "6", "3", "2", "0.8"},
+        with_increments({"TOPK.INCRBY", "k"}, "a name that needs the heap ", 0, 9, 3),
+        with_items({"TOPK.ADD", "k"}, "i", 0, 40),
+        with_increments({"TOPK.INCRBY", "k"}, "i", 7, 10, 5)},
+       topk_list},
+      {"topk_large",
+       {{"TOPK.RESERVE", "k", "3000"},
+        with_items({"TOPK.ADD", "k"}, std::string(400, 'i'), 0, 4000)},
+       topk_list},
+      {"tdigest_exact",
+       {{"TDIGEST.CREATE", "k"}, tdigest_add(5, 20), tdigest_add(0, 9)},
+       quantiles},
+      {"tdigest_compressed",
+       {{"TDIGEST.CREATE", "k", "COMPRESSION", "10"},
+        tdigest_add(0, 5),
+        {"TDIGEST.RESET", "k"},
+        tdigest_add(0, 300),
+        tdigest_add(7, 20),
+        {"TDIGEST.MERGE", "k", "1", "k"},
+        tdigest_add(1, 4)},
+       quantiles},
   };
 }
 

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "persistence/key_walk.h"
 #include "support/scripted_writes.h"
+#include "types/cuckoo/cuckoo_commands.h"
 
 namespace winnow::test {
 namespace {
@@ -141,23 +142,7 @@ TEST_P(FilterModel, ASnapshotWithWritesBetweenItsPiecesGivesTheSameBytes) {
     TestClient client(server);
     client(GetParam().reservation(seed == 0 ? 1'000'000 : 100, "0.001", "2"));
     for (int i = 0; i < 6; ++i) writer.write(client);
-    KeyWalk walk(server.state().keyspace);
-    std::string contents;
-    // The walk first finds the key, in a step for each few stripes.
-    while (walk.save_some(contents) && contents.empty()) {
-      if (writer.below(8) == 0) writer.write(client);
-    }
-    for (size_t size = 0; walk.save_some(contents); size = contents.size()) {
-      for (uint64_t left = writer.below(3); left != 0 && size != contents.size(); --left)
-        writer.write(client);
-    }
-    TestServer loaded;
-    Replayer replayer(loaded.state().keyspace, loaded.state().types);
-    ASSERT_TRUE(replayer.apply(contents, Replayer::Base::kExact));
-    for (const Journal::Block& block : walk.changes().take())
-      ASSERT_TRUE(replayer.apply(*block, Replayer::Base::kWalked));
-    ASSERT_EQ(contents_of(loaded), contents_of(server));
-    ASSERT_EQ(loaded.used_memory(), server.used_memory());
+    expect_exact_snapshot(server, seed, [&] { writer.write(client); });
   }
 }
 
@@ -239,6 +224,21 @@ const auto kNameOf = [](const auto& kind) { return kind.param.name; };
 INSTANTIATE_TEST_SUITE_P(Kinds, FilterModel, testing::ValuesIn(kinds()), kNameOf);
 INSTANTIATE_TEST_SUITE_P(Kinds, LastingFilter, testing::ValuesIn(lasting_kinds()), kNameOf);
 INSTANTIATE_TEST_SUITE_P(Kinds, FilterConcurrent, testing::ValuesIn(kinds()), kNameOf);
+
+TEST(ParallelWrite, ThatWaitsForItsShardReachesASnapshotThatBeganMeanwhile) {
+  TestServer server;
+  TestClient{server}("CF.RESERVE f 1000 SHARDS 2");
+  KeyAccess keys(server.state().keyspace, 0);
+  keys.lock(keys.key("f"), LockMode::kShared);
+  const ShardLocks locks(&value_as<CuckooValue>(keys.find(keys.key("f")))->filter());
+  for (const uint32_t shard : {0U, 1U}) locks.lock(shard);
+  std::thread writer([&] { TestClient{server}("CF.ADD f x"); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  Journal::Reader snapshot(server.state().keyspace.journal());
+  for (const uint32_t shard : {0U, 1U}) locks.unlock(shard);
+  writer.join();
+  EXPECT_FALSE(snapshot.take().empty());
+}
 
 // Deletes and compaction move a cuckoo filter's entries between the layers.
 TEST(FilterDump, OfACuckooFilterUnderWritesHoldsAllThatStayedThroughout) {

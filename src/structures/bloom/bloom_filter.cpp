@@ -117,7 +117,7 @@ BloomLayer BloomFilter::layer(size_t index) const {
 }
 
 bool BloomFilter::is_warm() const {
-  return newest_layer().shape.bytes() < kColdLayerBytes || std::atomic_ref(layout_->is_warm).load();
+  return newest_layer().shape.bytes() < kColdArrayBytes || std::atomic_ref(layout_->is_warm).load();
 }
 
 void BloomFilter::warm_up() const {

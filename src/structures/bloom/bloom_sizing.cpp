@@ -127,8 +127,7 @@ uint32_t default_shards(double blocks) {
 
 Status validate(const BloomLayerShape& shape) {
   const auto within = [](uint64_t value, uint64_t max) { return value >= 1 && value <= max; };
-  if (!within(shape.capacity, FilterParams::kMaxCapacity) ||
-      !within(shape.shards, FilterParams::kMaxShards) ||
+  if (!within(shape.capacity, FilterParams::kMaxCapacity) || !within(shape.shards, kMaxShards) ||
       !within(shape.blocks_per_shard, kMaxBlocks / shape.shards) ||
       !within(shape.lines, BloomLayerShape::kMaxLines) || !within(shape.bits_per_line, kLanes)) {
     return Error{"a layer's shape is out of range"};

@@ -105,8 +105,8 @@ ItemSet set_bits(const BloomLayer& stored_layer, const BloomBatch& batch, const 
 }
 
 BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
-                                      const BloomFilter::ShardGuard& guard) {
-  static_assert(FilterParams::kMaxShards <= BloomBatch::kMaxItems, "an ItemSet holds the shards");
+                                      const ShardGuard& guard) {
+  static_assert(kMaxShards <= BloomBatch::kMaxItems, "an ItemSet holds the shards");
   alignas(64) std::array<uint8_t, BloomBatch::kMaxItems> shard_ids{};
   for (size_t i = 0; i < batch.size; ++i) {
     shard_ids[i] = static_cast<uint8_t>(shard_of(layer, batch.hashes[i]));
@@ -179,7 +179,7 @@ BloomBatch::ItemSet set_bits(const BloomLayer& layer, const BloomBatch& batch,
 }
 
 BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
-                                      const BloomFilter::ShardGuard& guard) {
+                                      const ShardGuard& guard) {
   return HWY_DYNAMIC_DISPATCH(set_bits_by_shard)(layer, batch, guard);
 }
 

@@ -19,7 +19,7 @@ BloomBatch::ItemSet set_bits(const BloomLayer& layer, const BloomBatch& batch,
 // The open items, a shard at a time. Shards share no block, so the outcomes and the bytes are those
 // of set_bits().
 BloomBatch::ItemSet set_bits_by_shard(const BloomLayer& layer, const BloomBatch& batch,
-                                      const BloomFilter::ShardGuard& guard);
+                                      const ShardGuard& guard);
 
 // The bits that are set in either of two arrays.
 uint64_t count_union(const uint64_t* first, const uint64_t* second, size_t words);

@@ -9,13 +9,11 @@
 #include <span>
 
 #include "base/xxh3.h"
+#include "structures/by_shard.h"
 #include "structures/filter_math.h"
 #include "winnow/layered_filter.h"
 
 namespace winnow {
-
-// A batch's cache lines must fit the L1 cache.
-inline constexpr size_t kMaxProbes = 128;
 
 struct Probe {
   Hash128 hash;
@@ -48,20 +46,12 @@ template <class P, class Work>
 void by_shard(const LayeredFilter& filter, std::span<P> probes, FilterHost& host, Work work) {
   if (!host.is_shared()) return work(probes);
   const uint32_t shards = filter.params().shards;
-  std::array<uint16_t, FilterParams::kMaxShards + 1> ends;
-  std::fill_n(ends.begin(), shards + 1, 0);
-  for (const P& probe : probes) ++ends[multiply_high(probe.hash.low, shards) + 1];
-  for (uint32_t shard = 1; shard < shards; ++shard) ends[shard] += ends[shard - 1];
-  std::array<P, kMaxProbes> unsorted;
-  std::ranges::copy(probes, unsorted.begin());
-  for (const P& probe : std::span(unsorted).first(probes.size())) {
-    probes[ends[multiply_high(probe.hash.low, shards)]++] = probe;
-  }
-  for (uint32_t shard = 0, start = 0; shard < shards; start = ends[shard++]) {
-    if (start == ends[shard]) continue;
-    const ShardLock lock(host, shard);
-    work(probes.subspan(start, ends[shard] - start));
-  }
+  for_each_shard(
+      probes, shards, [shards](const P& probe) { return multiply_high(probe.hash.low, shards); },
+      [&](uint32_t shard, std::span<P> some) {
+        const ShardLock lock(host, shard);
+        work(some);
+      });
 }
 
 // Moves those that `keep` wants to the front, in their order, with no branch on its answer. The

@@ -34,7 +34,7 @@ Layer allocate_layer(const Blueprint& blueprint, const LayerShape& shape) {
   Layer layer{shape, {static_cast<uint8_t*>(allocate_zeroed(shape.bytes())), {shape.bytes()}}};
   if (blueprint.rules->has_tallies) layer.tallies.resize(shape.segments);
   layer.header_bytes = blueprint.rules->header_bytes;
-  layer.is_warm = shape.bytes() < kColdLayerBytes;
+  layer.is_warm = shape.bytes() < kColdArrayBytes;
   return layer;
 }
 

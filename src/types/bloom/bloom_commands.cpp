@@ -71,7 +71,7 @@ void add_items(Call& call, const ItemBatch& batch, const std::optional<FilterPar
     if (add_to_window(call, batch)) return;
     const bool creates = params && call.keys.find(call.key) == nullptr;
     if (creates &&
-        !install_filter(call, BloomValue::create(*params, call.keys.now(), call.keys.budget())))
+        !install_value(call, BloomValue::create(*params, call.keys.now(), call.keys.budget())))
       return;
     filter = find_filter<BloomValue>(call);
   }
@@ -223,11 +223,8 @@ void merge(Call& call) {
   auto merged = BloomValue::merge(values, created_at, call.keys.budget());
   if (merged && target != nullptr)
     static_cast<BloomValue&>(**merged).take_query_counts(*values.front());
-  auto entry = merged ? call.keys.make_entry(call.key, std::move(*merged)) : merged.error();
-  if (!entry) return call.reply.error(entry.error());
-  call.keys.install(call.key, std::move(*entry),
-                    target != nullptr ? call.keys.deadline(call.key, *target) : std::nullopt);
-  call.reply.ok();
+  const Status stored = replace_value(call, std::move(merged));
+  stored ? call.reply.ok() : call.reply.error(stored.error());
 }
 
 constexpr auto kCommands = std::to_array<Command>({

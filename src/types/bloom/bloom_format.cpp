@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "types/bloom/bloom_value.h"
-#include "types/filter/shard_locks.h"
+#include "types/shard_locks.h"
 
 namespace winnow {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "types/filter/shard_locks.h"
+#include "types/shard_locks.h"
 
 namespace winnow {
 
@@ -102,7 +102,7 @@ void BloomValue::add_stats(Stats& stats) const {
 bool BloomValue::is_slow_to_write(size_t items) const {
   const uint64_t bytes = filter_.newest_layer().shape.bytes();
   const bool may_grow = filter_.items() + items > filter_.capacity();
-  return !filter_.is_warm() || (may_grow && bytes * filter_.params().expansion >= kColdLayerBytes);
+  return !filter_.is_warm() || (may_grow && bytes * filter_.params().expansion >= kColdArrayBytes);
 }
 
 void BloomValue::prefetch(Items items) const {

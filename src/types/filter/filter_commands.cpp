@@ -1,7 +1,5 @@
 #include "types/filter/filter_commands.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -30,23 +28,13 @@ FilterValue* find_filter(Call& call, ValueTypes types) {
   return nullptr;
 }
 
-bool install_filter(Call& call, Result<OwnedValue> value, Deadline deadline) {
-  auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
-  if (!entry) {
-    call.refuse_all(entry.error());
-    return false;
-  }
-  call.keys.install_blank(call.key, std::move(*entry), deadline);
-  return true;
-}
-
 void reserve_filter(Call& call, ReadDesign read_design, ValueTypes types) {
   ArgReader args(call.args, 2);
   const Design design = read_design(call, args);
   if (const Entry* entry = call.keys.find(call.key))
     args.fail(holds_one_of(*entry, types) ? kItemExists : kWrongType);
   if (args.refused(call.reply)) return;
-  if (install_filter(call, design.create(call.keys.now(), call.keys.budget()), design.deadline))
+  if (install_value(call, design.create(call.keys.now(), call.keys.budget()), design.deadline))
     call.reply.ok();
 }
 
@@ -77,16 +65,13 @@ uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view 
 
 void read_common_option(const Call& call, ArgReader& args, Reservation& reservation) {
   if (args.take("seed")) {
-    reservation.params.seed = args.unsigned_integer("ERR seed must be an unsigned 64-bit integer");
+    reservation.params.seed = read_seed(args);
   } else if (args.take("shards")) {
-    constexpr std::string_view kBadShards = "ERR shards must be in the range [1, 256]";
-    const uint64_t shards = args.unsigned_integer(kBadShards);
-    args.require(shards >= 1 && shards <= FilterParams::kMaxShards, kBadShards);
-    reservation.params.shards = static_cast<uint32_t>(shards);
+    reservation.params.shards = read_shards(args);
   } else if (args.take("ex")) {
     reservation.deadline = read_expiry(args, kInSeconds, call);
   } else {
-    args.fail(fmt::format("ERR unknown option '{}'", args.text().substr(0, 128)));
+    refuse_option(args);
   }
 }
 
@@ -130,14 +115,6 @@ void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const Add
   batch.reply(call.reply, outcomes, [&](auto some) { write_outcomes(call.reply, some, room); });
 }
 
-void write_info(resp::ReplyWriter& reply, std::span<const InfoField> fields) {
-  reply.map(fields.size());
-  for (const InfoField& field : fields) {
-    reply.status(field.label);
-    field.value ? reply.count(*field.value) : reply.null();
-  }
-}
-
 void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool ends_with_null) {
   // Its early pieces could be empty, and the last one say that it is whole.
   if (filter.is_loading()) return call.reply.error(kStillLoading);
@@ -160,7 +137,7 @@ void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool en
 void load_chunk(Call& call, int64_t iterator, ValueTypes types) {
   const std::string_view chunk = call.args.back();
   if (iterator == Value::kFirstPiece && call.keys.find(call.key) == nullptr) {
-    if (install_filter(call, load_header_chunk(chunk, types, call.keys.budget()))) call.reply.ok();
+    if (install_value(call, load_header_chunk(chunk, types, call.keys.budget()))) call.reply.ok();
   } else if (FilterValue* filter = find_filter(call, types)) {
     const auto piece = piece_of_chunk(chunk);
     const Status loaded = piece ? filter->add_piece(*piece, call.keys, call.key) : piece.error();

@@ -9,7 +9,8 @@
 
 #include "types/design.h"
 #include "types/filter/filter_value.h"
-#include "types/filter/item_batch.h"
+#include "types/item_batch.h"
+#include "types/value_commands.h"
 
 namespace winnow {
 
@@ -27,8 +28,6 @@ V* find_filter(Call& call) {
   return static_cast<V*>(find_filter(call, {&type, 1}));
 }
 
-// False, with the reply written, if it does not fit.
-bool install_filter(Call& call, Result<OwnedValue> value, Deadline deadline = std::nullopt);
 // A RESERVE command, whose filters are of `types`.
 void reserve_filter(Call& call, ReadDesign read_design, ValueTypes types);
 
@@ -90,12 +89,6 @@ template <class V>
   if (is_other) call.refuse_all(kWrongType);
   return is_other;
 }
-
-struct InfoField {
-  std::string_view label;
-  std::optional<uint64_t> value;
-};
-void write_info(resp::ReplyWriter& reply, std::span<const InfoField> fields);
 
 // Replies to SCANDUMP. After the last chunk comes an empty one, or with `ends_with_null` none.
 void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool ends_with_null);

@@ -22,8 +22,6 @@ enum class FilterState : uint8_t {
   kDegraded = 1,
 };
 
-inline Error bad_data() { return {"received bad data"}; }
-
 class FilterValue : public Value {
  public:
   struct Figures {

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "command/call.h"
-#include "types/filter/shard_locks.h"
+#include "types/shard_locks.h"
 #include "winnow/layered_filter.h"
 
 namespace winnow {
@@ -70,6 +70,8 @@ class WritingHost final : public BudgetHost {
   void lock(uint32_t shard) override {
     locks_[shard].lock();
     has_begun_ = true;
+    // A snapshot may have begun beside this write, and have saved the shard already.
+    set_recording(call_.keys.is_recording());
   }
   void unlock(uint32_t shard) override {
     flush();

@@ -77,7 +77,7 @@ class Adds {
       return false;
     }
     // If this moves the call, it runs again and finds the filter that it made.
-    return install_filter(call_, V::create(*blueprint, call_.keys.now(), call_.keys.budget())) &&
+    return install_value(call_, V::create(*blueprint, call_.keys.now(), call_.keys.budget())) &&
            run(add_pending) == Written::kYes;
   }
 

@@ -11,7 +11,7 @@ bool LayeredValue::is_slow_to_write(size_t items) const {
   const uint64_t expansion = params().expansion;
   const uint64_t next_bytes =
       filter.layers().back().shape.bytes() * std::max<uint64_t>(expansion, 2);
-  if (items == 0 || expansion == 0 || next_bytes < kColdLayerBytes) return false;
+  if (items == 0 || expansion == 0 || next_bytes < kColdArrayBytes) return false;
   const auto wanted = static_cast<int64_t>(items);
   if (known_room_.fetch_sub(wanted, std::memory_order_relaxed) >= wanted) return false;
   ReadingHost host(filter);

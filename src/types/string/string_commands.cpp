@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,18 +14,32 @@
 namespace winnow {
 namespace {
 
+// Empty if the key is missing or of another type. A value's string lasts until this thread's next
+// call.
+std::optional<std::string_view> string_of(const Entry* entry) {
+  if (entry == nullptr) return std::nullopt;
+  if (entry->value() == nullptr) return entry->bytes();
+  thread_local std::string written;
+  return entry->value()->write_as_string(written) ? std::optional<std::string_view>(written)
+                                                  : std::nullopt;
+}
+
+bool is_other_type(const Entry* entry) {
+  return entry != nullptr && entry->value() != nullptr &&
+         entry->value()->type().redis_name != kBytesTypeName;
+}
+
 // Whether the key can be read as a string. If not, this has replied, or moved to the background.
 bool is_readable(Call& call, const Entry* entry) {
-  if (entry == nullptr) return true;
-  if (entry->value() == nullptr)
-    return !call.move_to_background_if(entry->bytes().size() > kMaxLoopBytes);
+  if (!is_other_type(entry))
+    return entry == nullptr || !call.move_to_background_if(entry->bytes().size() > kMaxLoopBytes);
   call.reply.error(kWrongType);
   return false;
 }
 
 void reply_with_string(Call& call, const Entry* entry) {
-  entry != nullptr && entry->value() == nullptr ? call.reply.bulk(entry->bytes())
-                                                : call.reply.null();
+  const auto bytes = string_of(entry);
+  bytes ? call.reply.bulk(*bytes) : call.reply.null();
 }
 
 Deadline deadline_of(const Call& call, const Entry* entry) {
@@ -163,7 +178,7 @@ void getex(Call& call) {
   if (entry == nullptr) return call.reply.null();
   Deadline deadline;
   if (!is_readable(call, entry) || !expiry.resolve(call, deadline)) return;
-  call.reply.bulk(entry->bytes());
+  reply_with_string(call, entry);
   if (deadline) {
     expire_at(call, *entry, *deadline);
   } else if (expiry.is_bare() && deadline_of(call, entry)) {
@@ -199,23 +214,30 @@ void mset(Call& call) {
 
 void append(Call& call) {
   Entry* entry = call.keys.find(call.key);
-  if (entry != nullptr && entry->value() != nullptr) return call.reply.error(kWrongType);
-  const size_t size = (entry != nullptr ? entry->bytes().size() : 0) + call.args[2].size();
+  if (is_other_type(entry)) return call.reply.error(kWrongType);
+  const std::string_view old = string_of(entry).value_or("");
+  const size_t size = old.size() + call.args[2].size();
   if (size > call.server.settings.max_argument_bytes) {
     return call.reply.error("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
   if (call.move_to_background_if(size > kMaxLoopBytes && entry != nullptr && !entry->fits(size)))
     return;
-  const Status stored = entry != nullptr
-                            ? call.keys.append_bytes(call.key, *entry, call.args[2])
-                            : call.keys.put_bytes(call.key, call.args[2], std::nullopt);
+  Status stored;
+  if (entry == nullptr) {
+    stored = call.keys.put_bytes(call.key, call.args[2], std::nullopt);
+  } else if (entry->value() == nullptr) {
+    stored = call.keys.append_bytes(call.key, *entry, call.args[2]);
+  } else {
+    stored = call.keys.put_bytes(call.key, std::string(old).append(call.args[2]),
+                                 deadline_of(call, entry));
+  }
   stored ? call.reply.count(size) : call.reply.error(stored.error());
 }
 
 void strlen(Call& call) {
   const Entry* entry = call.keys.find(call.key);
-  if (entry != nullptr && entry->value() != nullptr) return call.reply.error(kWrongType);
-  call.reply.count(entry != nullptr ? entry->bytes().size() : 0);
+  if (is_other_type(entry)) return call.reply.error(kWrongType);
+  call.reply.count(string_of(entry).value_or("").size());
 }
 
 void add_to_integer(Call& call, int64_t amount) {

@@ -1,7 +1,7 @@
 // A Bloom filter with a WINDOW. Its time is a clock that a step of the wall clock does not move.
 #pragma once
 
-#include "types/filter/item_batch.h"
+#include "types/item_batch.h"
 #include "types/layered/layered_commands.h"
 #include "winnow/window_filter.h"
 

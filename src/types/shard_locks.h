@@ -11,11 +11,11 @@
 
 #include "base/allocation.h"
 #include "base/rw_lock.h"
-#include "winnow/bloom_filter.h"
+#include "winnow/structure.h"
 
 namespace winnow {
 
-class ShardLocks final : public BloomFilter::ShardGuard {
+class ShardLocks final : public ShardGuard {
  public:
   explicit ShardLocks(const void* owner)
       : start_((reinterpret_cast<uintptr_t>(owner) * 0x9e3779b97f4a7c15) >> 32U) {}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace winnow {
+
+CommandGroup top_k_commands();
+
+}  // namespace winnow
