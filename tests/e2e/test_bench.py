@@ -26,6 +26,14 @@ def test_every_row_runs_beside_a_peer_and_leaves_other_keys_alone(start, server,
     assert client("KEYS", "*") == [b"mine"]
 
 
+def test_the_sketch_rows_count_the_words_of_a_text(server, tmp_path):
+    (tmp_path / "text").write_bytes(b"\xef\xbb\xbfThe cat, the DOG;\r\n\r\nthe end")
+    result = bench(server.port, "--rows", "sketch-*-words", "--text", tmp_path / "text", "--json")
+    rows = {row["row"]: row["this"] for row in json.loads(result.stdout)}
+    assert rows["sketch-topk-words"]["found_of_100"] == 4
+    assert rows["sketch-cms-words"]["most_over"] == rows["sketch-hll-words"]["rms_error"] == 0
+
+
 @pytest.mark.parametrize("distribution", ["uniform", "skewed", "hot"])
 def test_a_custom_load_sends_what_was_asked(server, client, distribution):
     result = bench(server.port, "--command", "bf.mexists", "--batch", 10, "--keys", 5, "--preload",

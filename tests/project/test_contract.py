@@ -89,5 +89,7 @@ def test_stored_dumps_still_open(client, vector):
     assert client("DUMP", "k") == dump
     if vector["type"] == "string":
         assert client("GET", "k") == vector["holds"].encode()
+    elif "question" in vector:
+        assert client(*vector["question"].split()) == vector["answer"]
     elif time.time() < vector.get("holds_until", math.inf):
         assert set(client(vector["ask"], "k", *vector["holds"])) == {1}

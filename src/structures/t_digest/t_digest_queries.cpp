@@ -2,7 +2,7 @@
 // step at each point. A digest's ranks are that curve's plus those of its samples.
 #include <algorithm>
 #include <cmath>
-#include <functional>
+#include <utility>
 
 #include "base/search.h"
 #include "winnow/t_digest.h"
@@ -53,6 +53,15 @@ class Curve {
 
   std::span<const Centroid> centroids_;
 };
+
+// Of the values at(0), at(1) and so on. Mostly none is equal, and one search is enough.
+template <class At>
+std::pair<size_t, size_t> equal_range(size_t count, At at, double value) {
+  const size_t first = first_not(count, [&](size_t i) { return at(i) < value; });
+  if (first == count || at(first) != value) return {first, first};
+  return {first,
+          first + first_not(count - first, [&](size_t i) { return at(first + i) <= value; })};
+}
 
 struct Whereabouts {
   size_t stretch;
@@ -129,14 +138,14 @@ double TDigest::value_at(double rank) const {
 double TDigest::rank_of(double value) const {
   if (count() == 0) return NAN;
   const Curve curve(centroids_);
-  const auto rank_by = [&](auto is_before) {
-    return curve.rank_in(
-               first_not(curve.size(), [&](size_t i) { return is_before(curve.mean(i), value); }),
-               value) +
-           static_cast<double>(
-               first_not(samples_.size(), [&](size_t i) { return is_before(samples_[i], value); }));
-  };
-  return (rank_by(std::less{}) + rank_by(std::less_equal{})) / 2;
+  const auto [first_stretch, last_stretch] =
+      equal_range(curve.size(), [&](size_t i) { return curve.mean(i); }, value);
+  const auto [below, through] =
+      equal_range(samples_.size(), [&](size_t i) { return samples_[i]; }, value);
+  const double rank = curve.rank_in(first_stretch, value);
+  return (rank + (first_stretch == last_stretch ? rank : curve.rank_in(last_stretch, value)) +
+          static_cast<double>(below + through)) /
+         2;
 }
 
 double TDigest::trimmed_mean(double low, double high) const {
