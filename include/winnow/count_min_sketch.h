@@ -42,9 +42,9 @@ class CountMinSketch {
     const CountMinSketch* sketch;
     uint64_t weight;
   };
-  // Whether the sum of the sources needs both arrays. Refused if its total would pass kMaxTotal.
-  static Result<bool> is_sum_wide(std::span<const Weighted> sources);
-  // The sources have the width, depth and seed of `params`.
+  // Both are refused unless the sources have the width, depth and seed of `params`, or if the total
+  // would pass kMaxTotal.
+  static Result<size_t> bytes_of_sum(const Params& params, std::span<const Weighted> sources);
   static Result<CountMinSketch> sum(const Params& params, std::span<const Weighted> sources);
 
   const Params& params() const { return params_; }
@@ -78,7 +78,8 @@ class CountMinSketch {
   // `high` is null unless the sketch is wide. Neither need be aligned.
   void copy_words(uint64_t first, uint64_t count, char* low, char* high,
                   const ShardGuard* guard) const;
-  void load_words(uint64_t first, uint64_t count, const char* low, const char* high);
+  // `high` is empty, or as long as `low`.
+  void load_words(uint64_t first, std::string_view low, std::string_view high);
   void widen();
   void raise_total(uint64_t total);
   // Makes the items with these hashes estimate at least so much. They fit its arrays.

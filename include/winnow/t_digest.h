@@ -40,7 +40,8 @@ class TDigest {
   uint64_t count() const { return merged_count() + samples_.size(); }
   uint64_t merged_count() const { return centroids_.empty() ? 0 : centroids_.back().end; }
   uint64_t compressions() const { return compressions_; }
-  // The most samples that one centroid blurs. A rank is rarely off by more than a tenth of it.
+  // The most samples that one centroid blurs. It is a guide to the error of a rank, and no
+  // guarantee.
   uint64_t error_bound() const;
   size_t memory_bytes() const { return memory_bytes_after(0); }
   // At most, after so many adds.
@@ -73,13 +74,14 @@ class TDigest {
                               std::span<const Centroid> centroids, Samples samples);
 
  private:
+  static TDigest merge_group(uint32_t compression, std::span<const TDigest* const> sources);
   size_t max_samples() const;
   size_t sample_bytes(size_t samples) const;
   void fit_samples(size_t samples);
   void insert(Samples values);
   void compress(std::span<const Centroid> centroids, Samples samples);
   // A power of two that keeps any sum of samples finite.
-  static double scale_for(double least, double greatest);
+  static double scale_for(double magnitude);
 
   std::vector<Centroid> centroids_;
   std::vector<double> samples_;

@@ -1,11 +1,12 @@
 // The k most frequent items of a stream.
 //
 // Listed items are counted exactly from when they enter the list. The others compete for the cells
-// of one bucket each. A count is never more than error_bound() below the truth, and is above it
-// only where two items of a bucket share a 16-bit print. The random state is part of the value, so
-// the same adds give the same value. Const members may run beside each other.
+// of one bucket each. A count is never above the truth, nor more than error_bound() below it,
+// unless two items of a bucket share a 24-bit print. The random state is part of the value, so the
+// same adds give the same value. Const members may run beside each other.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -24,7 +25,7 @@ class TopK {
  public:
   static constexpr uint32_t kMaxK = 1U << 24U;
   static constexpr uint32_t kMaxDepth = 1024;
-  static constexpr uint64_t kMaxTotal = (uint64_t{1} << 48U) - 1;
+  static constexpr uint64_t kMaxCellCount = (uint64_t{1} << 40U) - 1;
 
   struct Params {
     uint32_t k = 10;
@@ -82,11 +83,13 @@ class TopK {
   // What an item needs to enter the list.
   uint64_t least_count() const { return places_.front().count; }
   size_t memory_bytes() const { return fixed_bytes_ + name_bytes_; }
-  // No listed name is longer.
-  size_t longest_name() const { return longest_name_; }
+  // An unlisted item has at most 1 / k of the total, so up to this every count fits its cell.
+  uint64_t max_total() const { return std::min(params_.k, 1U << 22U) * kMaxCellCount; }
+  // No `count` listed names are longer together.
+  size_t bytes_of_names(size_t count) const;
 
   // With no increments, each is 1. Gives the names that left the list. Refused, with no change, if
-  // the total would pass kMaxTotal.
+  // the total would pass max_total().
   Result<std::vector<Expelled>> add(Items items, std::span<const uint64_t> increments = {},
                                     Recorder* recorder = nullptr);
   bool is_listed(std::string_view item) const;

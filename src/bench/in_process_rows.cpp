@@ -251,6 +251,7 @@ void run_sketch_adds(std::string_view type, const Plan& plan, Report& report, Ma
     if (!plan.wants(name)) continue;
     auto sketch = make();
     std::vector<double> nanos;
+    nanos.reserve(plan.rounds);
     for (uint64_t round = 0; round < plan.rounds; ++round) {
       nanos.push_back(nanos_per_item(ItemList(round * count, count).all(), 1, batch,
                                      [&](Items items) { add(sketch, items); }));

@@ -115,6 +115,18 @@ void KeyAccess::install_copy(Key key, NewEntry entry, Key source) {
   record(source, [&](RecordWriter out) { out.plain(RecordKind::kCopy, key.name); });
 }
 
+void KeyAccess::install_derived(Key key, NewEntry entry, Deadline deadline,
+                                std::span<const std::string_view> sources,
+                                std::string_view recipe) {
+  if (std::ranges::any_of(sources,
+                          [&](auto name) { return awaits_snapshot(*find(this->key(name))); })) {
+    install(key, std::move(entry), deadline);
+    return;
+  }
+  const ValueType& type = place(key, std::move(entry), deadline).value()->type();
+  record(key, [&](RecordWriter out) { out.derivation(type, deadline, sources, recipe); });
+}
+
 Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
   assert(is_exclusive());
   Stripe& stripe = stripe_of(key);

@@ -97,6 +97,9 @@ class KeyAccess {
   Entry& install(Key key, NewEntry entry, Deadline deadline);
   Entry& install_blank(Key key, NewEntry entry, Deadline deadline);
   void install_copy(Key key, NewEntry entry, Key source);
+  // Records that its type's derive() makes it from the sources as they now stand.
+  void install_derived(Key key, NewEntry entry, Deadline deadline,
+                       std::span<const std::string_view> sources, std::string_view recipe);
 
   // Reuses the key's memory where it can, so overwriting works at the memory limit.
   Status put_bytes(Key key, std::string_view bytes, Deadline deadline);

@@ -90,6 +90,22 @@ void RecordWriter::change(const ValueType& type, std::string_view head, std::str
   });
 }
 
+void RecordWriter::derivation(const ValueType& type, Deadline deadline,
+                              std::span<const std::string_view> sources, std::string_view recipe) {
+  size_t most = 1 + (2 * kMaxNumberBytes) + recipe.size();
+  for (const std::string_view name : sources) most += kMaxNumberBytes + name.size();
+  write(RecordKind::kDerive, most, [&](ByteWriter& out) {
+    out.put(type.id);
+    put_deadline(out, deadline);
+    out.put_varint(sources.size());
+    for (const std::string_view name : sources) {
+      out.put_varint(name.size());
+      out.put_bytes(name);
+    }
+    out.put_bytes(recipe);
+  });
+}
+
 void RecordWriter::deadline(Deadline deadline) {
   write(RecordKind::kDeadline, kMaxNumberBytes,
         [&](ByteWriter& out) { put_deadline(out, deadline); });

@@ -2,12 +2,14 @@
 // their contract.
 //
 // A record states a result and never an operation, so it may be replayed over a value that was
-// saved later and already holds it. kCopy alone needs its source as it then was (KeyAccess).
+// saved later and already holds it. Only kCopy and kDerive need their sources as they then were
+// (KeyAccess).
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -32,6 +34,8 @@ enum class RecordKind : uint8_t {
   kRename = 9,
   kCopy = 10,
   kEraseAll = 11,
+  // A value by what ValueType::derive takes.
+  kDerive = 12,
 };
 
 struct Record {
@@ -64,6 +68,8 @@ class RecordWriter {
   Value::Cursor piece(const Value& value, Value::Cursor cursor);
   // The change is `head` and then `rest`.
   void change(const ValueType& type, std::string_view head, std::string_view rest);
+  void derivation(const ValueType& type, Deadline deadline,
+                  std::span<const std::string_view> sources, std::string_view recipe);
   void deadline(Deadline deadline);
   // For the kinds whose body is another key's name, or nothing.
   void plain(RecordKind kind, std::string_view target = {});

@@ -52,6 +52,9 @@ struct ValueType {
   Result<OwnedValue> (*load_header)(ByteReader& in, MemoryBudget& budget);
   // What a repair puts in the place of a lost value. Null where a missing key does no more harm.
   Result<OwnedValue> (*make_stand_in)(MemoryBudget& budget);
+  // Makes again what KeyAccess::install_derived got, from at least one source of this type.
+  Result<OwnedValue> (*derive)(ByteReader& recipe, std::span<const Value* const> sources,
+                               MemoryBudget& budget) = nullptr;
 };
 using ValueTypes = std::span<const ValueType* const>;
 
@@ -75,6 +78,8 @@ class Value {
   // Whether writing so many items may touch much memory for the first time. Each huge page takes
   // the kernel 0.1 ms or more, so such a write leaves the event loop.
   virtual bool is_slow_to_write(size_t /*items*/) const { return false; }
+  // The work for one item, where a usual one is 1.
+  virtual size_t item_cost() const { return 1; }
   // A hint that a command on these items comes soon.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
   // For a value that is a string in Redis: sets `out` to what GET gives. False for any other.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "keyspace/chunks.h"
@@ -58,6 +59,7 @@ Status Replayer::apply_record(Record record, Base base) {
     keys.erase_everything();
     return {};
   }
+  if (record.kind == RecordKind::kDerive) return derive(record.body, key, keys);
   if (record.has_target()) {
     keys.lock(std::array{key, keys.key(record.body.rest())}, LockMode::kExclusive);
   } else {
@@ -130,6 +132,31 @@ Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
   auto entry = keys.make_entry(key, std::move(*value));
   if (!entry) return entry.error();
   keys.install_blank(key, std::move(*entry), deadline);
+  return {};
+}
+
+Status Replayer::derive(ByteReader& body, Key key, KeyAccess& keys) {
+  const auto type = read_type(body);
+  if (!type) return type.error();
+  const Deadline deadline = read_deadline(body);
+  std::vector<std::string_view> names;
+  std::vector<Key> locked{key};
+  for (uint64_t left = body.get_varint(); left != 0 && body.ok(); --left)
+    locked.push_back(keys.key(names.emplace_back(body.get_bytes(body.get_varint()))));
+  if (!body.ok() || names.empty() || (*type)->derive == nullptr) return bad_data();
+  keys.lock(locked, LockMode::kExclusive);
+  std::vector<const Value*> sources;
+  for (const Key source : std::span(locked).subspan(1)) {
+    const Entry* entry = keys.find(source);
+    if (entry == nullptr || entry->value() == nullptr || &entry->value()->type() != *type)
+      return Error{"a source is missing, or of another type"};
+    sources.push_back(entry->value());
+  }
+  const std::string_view recipe = body.rest();
+  auto value = (*type)->derive(body, sources, keys.budget());
+  auto entry = value ? keys.make_entry(key, std::move(*value)) : value.error();
+  if (!entry) return entry.error();
+  keys.install_derived(key, std::move(*entry), deadline, names, recipe);
   return {};
 }
 

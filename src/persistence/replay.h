@@ -32,6 +32,7 @@ class Replayer {
   Status apply_record(Record record, Base base);
   static Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
   Status create(Record& record, Key key, KeyAccess& keys);
+  Status derive(ByteReader& body, Key key, KeyAccess& keys);
   Result<OwnedValue> read_header(ByteReader& body, Deadline& deadline, MemoryBudget& budget) const;
   const ValueType* type_at(std::string_view name) const;
   void stand_in_for(Record record);

@@ -27,6 +27,8 @@ const auto& planners() {
   return kAll;
 }
 
+constexpr uint64_t kMaxSketchCapacity = (uint64_t{1} << 62U) - 1;
+
 struct Candidate {
   uint64_t capacity;
   double error;
@@ -96,6 +98,8 @@ Question read_question(ArgReader& args) {
   if (!question.is_of_filter() && !question.capacity &&
       question.error.has_value() != question.memory_bytes.has_value())
     question.capacity = 1'000'000'000;
+  args.require(question.is_of_filter() || question.capacity <= kMaxSketchCapacity,
+               "ERR capacity must be below 2^62");
   const std::array given{question.capacity.has_value(), question.error.has_value(),
                          question.memory_bytes.has_value()};
   args.require(std::ranges::count(given, true) == 2, "ERR give two of CAPACITY, ERROR and MEMORY");
@@ -144,7 +148,7 @@ Candidate answer(const Call& call, const Question& question) {
   while (least < kAlwaysEnough && !question.try_out(call, with_capacity(least)).complaint.empty())
     least *= 2;
   return last_that_fits(call, question, least,
-                        question.is_of_filter() ? Settings::kMaxFilterCapacity : INT64_MAX / 2,
+                        question.is_of_filter() ? Settings::kMaxFilterCapacity : kMaxSketchCapacity,
                         with_capacity);
 }
 

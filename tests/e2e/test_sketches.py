@@ -103,6 +103,22 @@ def test_a_hyperloglog_merge_can_be_repeated_and_folds_to_the_lower_precision(cl
     assert client.stats("copy")["precision"] == 16
 
 
+@pytest.mark.release_only
+def test_a_union_of_many_keys_takes_little_memory(server, client):
+    client("SET", "h", bytes.fromhex(FROM_REDIS[-1]["string"]))
+    client("TDIGEST.CREATE", "d", "COMPRESSION", 5000), client("TDIGEST.ADD", "d", *range(50_000))
+    assert client("PFCOUNT", *["h"] * 20_000) == FROM_REDIS[-1]["count"]
+    assert client("TDIGEST.MERGE", "e", 1000, *["d"] * 1000) == b"OK"
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) < 100_000
+
+
+def test_one_long_name_does_not_make_every_top_k_reply_look_large(client):
+    client("CONFIG", "SET", "client-reply-buffer-limit", "1mb")
+    client("TOPK.RESERVE", "t", 10, 100_000, 7, 0.9), client("TOPK.ADD", "t", "x" * 200_000)
+    assert client("TOPK.ADD", "t", *["a"] * 6000) == [None] * 6000
+
+
 def test_a_narrow_top_k_lists_no_item_twice(client):
     client("TOPK.RESERVE", "t", 12, 4, 3, 0.9)
     for step in range(30):
@@ -187,7 +203,8 @@ def test_plan_predicts_a_sketchs_memory(client, question, expected):
     ("PFRESERVE k SIZE 9", "PRECISION or ERROR"), ("TOPK.RESERVE k 20000000", "16777216"),
     ("TOPK.RESERVE k 5 5 2000 0.9", "depth"), (f"TOPK.RESERVE k 5 {2**32 - 1} 900 1", "OOM"),
     ("TDIGEST.CREATE k COMPRESSION 100001", "100000"), ("PLAN CMS CAPACITY 5", "two of"),
-    ("PLAN CMS ERROR 0.1 PROBABILITY 2", "prob"), ("PLAN HLL MEMORY 9", "at least")])
+    ("PLAN CMS ERROR 0.1 PROBABILITY 2", "prob"), ("PLAN HLL MEMORY 9", "at least"),
+    (f"PLAN CMS ERROR 0.1 CAPACITY {2**62}", "2^62")])
 def test_what_cannot_be_made_is_refused_by_name(client, command, error):
     assert error in client(*command.split()).decode()
     assert client("DBSIZE") == 0

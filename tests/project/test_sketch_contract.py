@@ -116,13 +116,13 @@ def test_top_k(client):
 
     def count(item):
         bucket = 4 * (xxh3(item) * 10 >> 64)
-        cells = [word >> 16 for word in words[bucket + 1:bucket + 4]
-                 if word % 2**16 == xxh3(item) % 2**16]
+        cells = [word >> 24 for word in words[bucket + 1:bucket + 4]
+                 if word % 2**24 == max(1, xxh3(item) % 2**24)]
         return places[names[item]] if item in names else sum(cells)
 
     assert client("TOPK.COUNT", "k", *ITEMS) == [count(item) for item in ITEMS]
     assert most_lost == max(words[::4]) and len(names) == 5
-    assert sum(words[::4]) + sum(word >> 16 for word in words) + sum(places.values()) == total
+    assert sum(words[::4]) + sum(word >> 24 for word in words) + sum(places.values()) == total
 
 
 def test_t_digest(client):

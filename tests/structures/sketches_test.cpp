@@ -261,11 +261,11 @@ TEST(TopK, AnItemThatBecomesFrequentLateGetsIn) {
 
 TEST(TopK, RefusesATotalThatItsCellsCouldNotHold) {
   TopK top = std::move(*TopK::create({}));
-  add_one(top, "x", TopK::kMaxTotal);
+  add_one(top, "x", top.max_total());
   const std::array<std::string_view, 2> items{"y", "z"};
   EXPECT_FALSE(top.add(items));
   EXPECT_FALSE(top.add(items, std::array<uint64_t, 2>{UINT64_MAX, 1}));
-  EXPECT_EQ(top.count("x"), TopK::kMaxTotal);
+  EXPECT_EQ(top.count("x"), top.max_total());
   EXPECT_FALSE(top.is_listed("y"));
 }
 
@@ -326,7 +326,7 @@ TEST(TDigest, IsExactWhileSmallAndForFewDistinctValues) {
     Random random(seed);
     const bool is_small = seed % 2 == 0;
     std::vector<double> samples(1 + random.below(is_small ? 610 : 20'000));
-    const auto distinct = random.pick<uint64_t>({1, 2, 12});
+    const auto distinct = random.pick<uint64_t>({1, 2, 12, 200});
     for (double& sample : samples)
       sample = is_small ? random.share() - 0.5 : 0.1 * static_cast<double>(random.below(distinct));
     expect_exact(digest_of(samples, random), samples);
@@ -390,6 +390,17 @@ TEST(TDigest, ExtremeSamplesGiveFiniteAnswersInOrder) {
     ASSERT_EQ(digest.rank_of(-INFINITY), 0);
     ASSERT_TRUE(TDigest::load(digest.compression(), 0, digest.centroids(), digest.samples()));
   }
+}
+
+TEST(TDigest, AMergeOfThousandsKeepsItsRanks) {
+  Random random(1);
+  std::vector<double> samples = samples_of_shape(1, random);
+  const TDigest part = digest_of(samples, random);
+  const TDigest merged = *TDigest::merge(100, std::vector(4000, &part));
+  std::ranges::sort(samples);
+  EXPECT_EQ(merged.count(), 4000 * samples.size());
+  for (const double share : {0.001, 0.5, 0.99})
+    EXPECT_LE(rank_error(samples, merged.quantile(share), share), 0.04 * share * (1 - share));
 }
 
 TEST(TDigest, RefusesWhatIsNotFiniteAndTooManySamples) {

@@ -36,6 +36,8 @@ inline std::vector<std::string> scripted_writes() {
           "DEL a f\r\n",
           "SAVE\r\n",
           "SAVE\r\n",
+          "CMS.INITBYDIM s 4 2\r\n",
+          "MULTI\r\nCMS.INCRBY s x 2\r\nCMS.MERGE s 2 s s\r\nEXEC\r\n",
           "PERSIST g\r\n",
           "MULTI\r\nFLUSHALL\r\nSET e 5\r\nBF.ADD g again\r\nEXEC\r\n",
           "INCR e\r\n"};

@@ -91,8 +91,10 @@ std::vector<Sample> samples() {
        cms_query},
       {"cms_merged",
        {{"CMS.INITBYDIM", "k", "20", "4", "SEED", "7"},
-        cms_incrby,
-        {"CMS.MERGE", "k", "2", "k", "k", "WEIGHTS", "9", "2"},
+        {"CMS.INITBYDIM", "j", "20", "4", "SEED", "7"},
+        with_increments({"CMS.INCRBY", "j"}, "i", 0, 9, 9000),
+        {"CMS.MERGE", "k", "2", "j", "j", "WEIGHTS", "9", "2"},
+        {"DEL", "j"},
         cms_incrby},
        cms_query},
       {"cms_large", {{"CMS.INITBYDIM", "k", "100000", "5"}, cms_incrby}, cms_query},
@@ -243,16 +245,29 @@ TEST_P(Conformance, NamesAVersionOrTypeThatItDoesNotKnow) {
               HasSubstr("format version 9 is not supported"));
 }
 
-TEST_P(Conformance, NoWellSealedLieCrashesOrLeaks) {
+TEST_P(Conformance, NoWellSealedLieCrashesLeaksOrSpoilsTheLog) {
+  TestServer restarted;
+  Replayer replayer(restarted.state().keyspace, restarted.state().types);
+  ASSERT_TRUE(replayer.apply(records, Replayer::Base::kExact));
+  Journal::Reader log(server.state().keyspace.journal());
+  const auto run_and_replay = [&](const Words& command) {
+    client(command);
+    for (const Journal::Block& block : log.take()) {
+      const Status replayed = replayer.apply(*block, Replayer::Base::kExact);
+      EXPECT_TRUE(replayed) << replayed.error().message;
+    }
+  };
   server.settings().max_memory_bytes = 64 * Settings::kMiB;
   const auto bounds = chunk_bounds(payload);
   for (size_t i = 0; i + 1 < bounds.size() && is_small(); ++i) {
     for (size_t at = bounds[i]; at < bounds[i + 1] - 8; ++at) {
       for (const char byte : {'\x00', '\x01', '\xff'}) {
-        client({"RESTORE", "k", "0", resealed(payload, bounds[i], bounds[i + 1], at, byte),
-                "REPLACE"});
-        for (const Words& command : {GetParam().query, GetParam().commands.back(), {"STATS", "k"}})
-          client(command);
+        const std::string lie = resealed(payload, bounds[i], bounds[i + 1], at, byte);
+        for (const Words& command : {{"RESTORE", "k", "0", lie, "REPLACE"},
+                                     GetParam().query,
+                                     GetParam().commands.back(),
+                                     {"STATS", "k"}})
+          run_and_replay(command);
       }
     }
   }

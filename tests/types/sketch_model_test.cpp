@@ -199,6 +199,15 @@ TEST_P(SketchModel, ConcurrentWritersLeaveALogThatGivesTheSameBytes) {
 INSTANTIATE_TEST_SUITE_P(Kinds, SketchModel, testing::ValuesIn(kinds()),
                          [](const auto& kind) { return kind.param.name; });
 
+TEST(CountMinMerge, LogsItsSourcesAndNotItsResult) {
+  TestServer server;
+  TestClient client(server);
+  client("CMS.INITBYDIM a 1000000 5");
+  Journal::Reader log(server.state().keyspace.journal());
+  ASSERT_EQ(client("CMS.MERGE a 2 a a"), "+OK\r\n");
+  EXPECT_LT(log.take().at(0)->size(), 100U);
+}
+
 // The counts cross both of the sizes at which a cell changes its form.
 TEST(CountMinConcurrent, NoIncrementIsLostAndNoReaderSeesACountFall) {
   constexpr uint64_t kSteps = 300;

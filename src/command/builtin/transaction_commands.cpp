@@ -40,6 +40,7 @@ bool is_long(const Call& exec) {
     command.keys.for_each(args, [&](std::string_view name) {
       const Entry* entry = exec.keys.find(exec.keys.key(name));
       if (entry == nullptr) return;
+      if (entry->value() != nullptr) items += args.size() * (entry->value()->item_cost() - 1);
       bytes += command.has(kCopiesValue) ? entry->memory_bytes() : entry->bytes().size();
       touches_cold_memory |= command.has(kGrows) && entry->value() != nullptr &&
                              entry->value()->is_slow_to_write(items);

@@ -356,13 +356,16 @@ void CountMinSketch::copy_words(uint64_t first, uint64_t count, char* low, char*
   }
 }
 
-void CountMinSketch::load_words(uint64_t first, uint64_t count, const char* low, const char* high) {
-  std::memcpy(&low_[first], low, count * sizeof(uint32_t));
-  if (high != nullptr) std::memcpy(&high_[first], high, count * sizeof(uint32_t));
+void CountMinSketch::load_words(uint64_t first, std::string_view low, std::string_view high) {
+  const uint64_t count = low.size() / sizeof(uint32_t);
+  std::memcpy(&low_[first], low.data(), low.size());
+  if (!high.empty()) std::memcpy(&high_[first], high.data(), high.size());
   // Adding them up by themselves finds the highest in SIMD.
   for (uint64_t at = first; at < first + count; at += kStretchWords) {
     add_up(std::array{Weighted{this, 1}}, at, std::min(kStretchWords, first + count - at));
   }
+  // No count is above the total, whatever the source of the words. Overflow checks rely on that.
+  raise_total(highest_);
   safe_total_ = 0;
 }
 
@@ -380,23 +383,29 @@ void CountMinSketch::raise(Counts hashes, Counts estimates) {
   safe_total_ = 0;
 }
 
-Result<bool> CountMinSketch::is_sum_wide(std::span<const Weighted> sources) {
+Result<size_t> CountMinSketch::bytes_of_sum(const Params& params,
+                                            std::span<const Weighted> sources) {
+  auto bytes = array_bytes(params);
+  if (!bytes) return bytes;
   __uint128_t total = 0;
-  __uint128_t highest = 0;
+  uint64_t highest = 0;
   for (const auto& [sketch, weight] : sources) {
+    const Params& own = sketch->params_;
+    if (own.width != params.width || own.depth != params.depth || own.seed != params.seed)
+      return Error{"the sketches differ in width, depth or seed"};
     total += static_cast<__uint128_t>(sketch->total_) * weight;
-    highest += static_cast<__uint128_t>(sketch->highest_) * weight;
-    if (std::max(total, highest) > kMaxTotal) return overflow();
+    highest += sketch->highest_ * weight;
+    if (total > kMaxTotal) return overflow();
   }
-  return highest > kMaxNarrowCount;
+  return *bytes * (highest > kMaxNarrowCount ? 2 : 1);
 }
 
 Result<CountMinSketch> CountMinSketch::sum(const Params& params,
                                            std::span<const Weighted> sources) {
-  const auto is_wide = is_sum_wide(sources);
-  auto result = is_wide ? create(params) : is_wide.error();
+  const auto bytes = bytes_of_sum(params, sources);
+  auto result = bytes ? create(params) : bytes.error();
   if (!result) return result;
-  if (*is_wide) result->widen();
+  if (*bytes > result->memory_bytes()) result->widen();
   for (const auto& [sketch, weight] : sources) result->total_ += sketch->total_ * weight;
   for (uint64_t at = 0; at < result->word_count(); at += kStretchWords)
     result->add_up(sources, at, std::min(kStretchWords, result->word_count() - at));

@@ -1,6 +1,6 @@
 // Dunning and Ertl's merging digest (arXiv 1902.04023), with their scale function k2. It departs
-// from them in that equal samples always share one centroid, which is then known to be a point.
-// So a stream of few distinct values is kept exactly.
+// from them in that equal samples always share one centroid, which is then known to be a point, and
+// in that points are not joined while there are few.
 #include "winnow/t_digest.h"
 
 #include <hwy/contrib/sort/vqsort.h>
@@ -32,7 +32,7 @@ size_t max_centroids(uint32_t compression) {
 }
 
 Centroid make_centroid(double mean, uint64_t end, bool is_point) {
-  return {mean, end & INT64_MAX, is_point};
+  return {mean, end & INT64_MAX, is_point ? 1U : 0U};
 }
 
 // Turns -0 into 0, so that equal samples have equal bytes.
@@ -66,7 +66,7 @@ void insert_into(std::vector<double>& all, TDigest::Samples values) {
   size_t held = all.size();
   all.resize(held + added.size());
   for (size_t left = added.size(); left != 0; --left) {
-    const double value = std::bit_cast<double>(reordered(added[left - 1]));
+    const auto value = std::bit_cast<double>(reordered(added[left - 1]));
     for (; held != 0 && all[held - 1] > value; --held) all[held + left - 1] = all[held - 1];
     all[held + left - 1] = value;
   }
@@ -81,12 +81,9 @@ Error too_many() { return {"the count of samples would pass 2^62"}; }
 // Turns weighted values, which come in order, into centroids.
 class Compressor {
  public:
-  Compressor(uint32_t compression, uint64_t count, double scale, std::vector<Centroid>& out)
-      : count_(count),
-        spread_(2 * std::numbers::pi * std::log(static_cast<double>(count)) /
-                fineness(compression)),
-        scale_(scale),
-        out_(out) {}
+  // With a spread of 0 it joins nothing.
+  Compressor(double spread, uint64_t count, double scale, std::vector<Centroid>& out)
+      : count_(count), spread_(spread), scale_(scale), out_(out) {}
 
   // Equal points come as one.
   void take(double value, uint64_t weight, bool is_point) {
@@ -135,14 +132,33 @@ class Compressor {
   bool is_point_ = true;
 };
 
+void feed(Compressor compressor, std::span<const Centroid> centroids, TDigest::Samples samples) {
+  constexpr double kNone = INFINITY;
+  const auto sample_at = [&](size_t i) { return i < samples.size() ? samples[i] : kNone; };
+  const auto mean_at = [&](size_t i) { return i < centroids.size() ? centroids[i].mean : kNone; };
+  uint64_t start = 0;
+  for (size_t sample = 0, centroid = 0; sample < samples.size() || centroid < centroids.size();) {
+    const double value = std::min(sample_at(sample), mean_at(centroid));
+    uint64_t weight = 0;
+    for (; sample_at(sample) == value; ++sample) ++weight;
+    for (; mean_at(centroid) == value; start = centroids[centroid++].end) {
+      if (centroids[centroid].is_point) {
+        weight += centroids[centroid].end - start;
+      } else {
+        compressor.take(value, centroids[centroid].end - start, false);
+      }
+    }
+    if (weight != 0) compressor.take(value, weight, true);
+  }
+  compressor.finish();
+}
+
 }  // namespace
 
 TDigest::TDigest(uint32_t compression)
     : compression_(std::clamp(compression, 1U, kMaxCompression)) {}
 
-double TDigest::scale_for(double least, double greatest) {
-  return std::max(-least, greatest) > 0x1p900 ? 0x1p-64 : 1;
-}
+double TDigest::scale_for(double magnitude) { return magnitude > 0x1p900 ? 0x1p-64 : 1; }
 
 // An add moves half of the samples, and a compression all centroids. The root balances the two.
 size_t TDigest::max_samples() const {
@@ -198,30 +214,23 @@ void TDigest::insert(Samples values) {
   insert_into(samples_, values);
 }
 
-// There is at least one sample or centroid. The centroids may be this digest's own.
+// The centroids may be this digest's own.
 void TDigest::compress(std::span<const Centroid> centroids, Samples samples) {
-  constexpr double kNone = INFINITY;
-  const auto sample_at = [&](size_t i) { return i < samples.size() ? samples[i] : kNone; };
-  const auto mean_at = [&](size_t i) { return i < centroids.size() ? centroids[i].mean : kNone; };
-  const auto start_of = [&](size_t i) -> uint64_t { return i == 0 ? 0 : centroids[i - 1].end; };
-  const double greatest =
-      std::max(samples.empty() ? 0 : samples.back(), centroids.empty() ? 0 : centroids.back().mean);
+  const uint64_t count = (centroids.empty() ? 0 : centroids.back().end) + samples.size();
+  double greatest = 0;
+  if (!samples.empty()) greatest = std::max(-samples.front(), samples.back());
+  if (!centroids.empty())
+    greatest = std::max({greatest, -centroids.front().mean, centroids.back().mean});
   thread_local std::vector<Centroid> made;
-  made.clear();
-  Compressor compressor(compression_, start_of(centroids.size()) + samples.size(),
-                        scale_for(std::min(sample_at(0), mean_at(0)), greatest), made);
-  for (size_t sample = 0, centroid = 0; sample < samples.size() || centroid < centroids.size();) {
-    const double value = std::min(sample_at(sample), mean_at(centroid));
-    uint64_t weight = 0;
-    for (; sample_at(sample) == value; ++sample) ++weight;
-    for (; mean_at(centroid) == value; ++centroid) {
-      const uint64_t own = centroids[centroid].end - start_of(centroid);
-      centroids[centroid].is_point ? static_cast<void>(weight += own)
-                                   : compressor.take(value, own, false);
-    }
-    if (weight != 0) compressor.take(value, weight, true);
-  }
-  compressor.finish();
+  const auto make = [&](double spread) {
+    made.clear();
+    feed(Compressor(spread, count, scale_for(greatest), made), centroids, samples);
+  };
+  const bool are_points =
+      std::ranges::all_of(centroids, [](const Centroid& centroid) { return centroid.is_point; });
+  if (are_points) make(0);
+  if (!are_points || static_cast<double>(made.size()) > fineness(compression_) / 2)
+    make(2 * std::numbers::pi * std::log(static_cast<double>(count)) / fineness(compression_));
   centroids_ = std::vector(made);
   samples_.clear();
   fit_samples(0);
@@ -239,13 +248,31 @@ void TDigest::prefetch(bool with_centroids) const {
 }
 
 Result<TDigest> TDigest::merge(uint32_t compression, std::span<const TDigest* const> sources) {
+  // Groups bound the memory for sorting. Between them nothing is compressed more than it must be.
+  constexpr size_t kMaxGroupNodes = size_t{1} << 18U;
+  TDigest earlier;
+  std::vector<const TDigest*> group;
   uint64_t count = 0;
+  size_t nodes = 0;
+  for (const TDigest* source : sources) {
+    if (source->count() > kMaxCount - count) return too_many();
+    if (nodes > kMaxGroupNodes) {
+      earlier = merge_group(kMaxCompression, group);
+      group.assign(1, &earlier);
+      nodes = 0;
+    }
+    count += source->count();
+    nodes += source->centroids_.size() + source->samples_.size();
+    group.push_back(source);
+  }
+  return merge_group(compression, group);
+}
+
+TDigest TDigest::merge_group(uint32_t compression, std::span<const TDigest* const> sources) {
   std::vector<double> samples;
   // Until they are in order, `end` is each one's own weight.
   std::vector<Centroid> centroids;
   for (const TDigest* source : sources) {
-    if (source->count() > kMaxCount - count) return too_many();
-    count += source->count();
     samples.insert(samples.end(), source->samples_.begin(), source->samples_.end());
     uint64_t start = 0;
     for (const Centroid& centroid : source->centroids_) {
@@ -260,7 +287,7 @@ Result<TDigest> TDigest::merge(uint32_t compression, std::span<const TDigest* co
   }
   std::vector<double> sorted;
   insert_into(sorted, samples);
-  std::ranges::stable_sort(centroids, {}, &Centroid::mean);
+  std::ranges::sort(centroids, {}, &Centroid::mean);
   uint64_t end = 0;
   for (Centroid& centroid : centroids)
     centroid = make_centroid(centroid.mean, end += centroid.end, centroid.is_point);
@@ -271,7 +298,7 @@ Result<TDigest> TDigest::merge(uint32_t compression, std::span<const TDigest* co
 Result<TDigest> TDigest::load(uint32_t compression, uint64_t compressions,
                               std::span<const Centroid> centroids, Samples samples) {
   TDigest loaded(compression);
-  Centroid last = make_centroid(-INFINITY, 0, true);
+  Centroid last = make_centroid(-HUGE_VAL, 0, true);
   for (const Centroid& centroid : centroids) {
     if (!std::isfinite(centroid.mean) || centroid.mean < last.mean || centroid.end <= last.end)
       return Error{"the centroids are out of order"};

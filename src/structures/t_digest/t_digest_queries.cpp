@@ -131,7 +131,7 @@ double TDigest::value_at(double rank) const {
   if (next < samples_.size() && rank_of_sample(next) <= rank) return samples_[next];
   // Rounding must not carry it past a sample.
   const double value = std::max(curve.value_in(at.stretch, rank - static_cast<double>(next)),
-                                next == 0 ? -INFINITY : samples_[next - 1]);
+                                next == 0 ? -HUGE_VAL : samples_[next - 1]);
   return next < samples_.size() ? std::min(value, samples_[next]) : value;
 }
 
@@ -153,7 +153,7 @@ double TDigest::trimmed_mean(double low, double high) const {
   const double first = std::floor(low * static_cast<double>(count()));
   const double end = std::ceil(high * static_cast<double>(count()));
   if (first >= end) return value_at(first);
-  const double scale = scale_for(min(), max());
+  const double scale = scale_for(std::max(-min(), max()));
   double sum = 0;
   double rank = 0;
   double least = INFINITY;

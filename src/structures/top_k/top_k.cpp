@@ -23,10 +23,11 @@ namespace winnow {
 namespace {
 
 // A cell is a count above a print.
-constexpr uint32_t kPrintBits = 16;
+constexpr uint32_t kPrintBits = 24;
 constexpr uint64_t kPrintMask = (uint64_t{1} << kPrintBits) - 1;
 
-uint64_t print_of(uint64_t hash) { return hash & kPrintMask; }
+// An empty cell has print 0.
+uint64_t print_of(uint64_t hash) { return std::max<uint64_t>(hash & kPrintMask, 1); }
 
 size_t chain_count(uint32_t k) { return std::bit_ceil(size_t{4} * k); }
 
@@ -41,7 +42,7 @@ Found search(const uint64_t* bucket, uint32_t depth, uint64_t print) {
   uint64_t own = 0;
   uint64_t weakest = UINT64_MAX;
   for (uint64_t offset = 1; offset <= depth; ++offset) {
-    own = print_of(bucket[offset]) == print ? offset : own;
+    own = (bucket[offset] & kPrintMask) == print ? offset : own;
     weakest = std::min(weakest, (bucket[offset] & ~kPrintMask) | offset);
   }
   return {own, weakest & kPrintMask};
@@ -110,7 +111,7 @@ class TopK::Adder {
       const uint64_t old_hash = top_.slots_[lowest.slot].hash;
       const uint64_t bucket = top_.bucket_of(old_hash);
       const Found found = search(&top_.words_[bucket], top_.params_.depth, 0);
-      contend(bucket, bucket + found.weakest, old_hash, lowest.count);
+      contend(bucket, bucket + found.weakest, old_hash, std::min(lowest.count, kMaxCellCount));
     }
     std::optional<std::string> expelled = top_.take_name(lowest.slot);
     top_.put_name(lowest.slot, item, hash);
@@ -154,6 +155,10 @@ Result<size_t> TopK::empty_bytes(const Params& params) {
 
 size_t TopK::name_bytes(size_t size) {
   return size <= std::string().capacity() ? 0 : heap_size(size + 1);
+}
+
+size_t TopK::bytes_of_names(size_t count) const {
+  return std::min(count * longest_name_, name_bytes_ + (count * std::string().capacity()));
 }
 
 Result<TopK> TopK::create(const Params& params) {
@@ -219,11 +224,11 @@ void TopK::set_name(uint32_t slot, std::string_view name) {
 [[gnu::flatten]] Result<std::vector<TopK::Expelled>> TopK::add(Items items,
                                                                std::span<const uint64_t> increments,
                                                                Recorder* recorder) {
-  uint64_t total = tallies_.total + (increments.empty() ? items.size() : 0);
-  for (const uint64_t increment : increments)
-    total = std::min(total, kMaxTotal + 1) + std::min(increment, kMaxTotal + 1);
-  if (total > kMaxTotal) return Error{"the total count would pass 2^48 - 1"};
-  tallies_.total = total;
+  __uint128_t total = __uint128_t{tallies_.total} + (increments.empty() ? items.size() : 0);
+  for (const uint64_t increment : increments) total += increment;
+  if (total > max_total())
+    return Error{"the total count would pass " + std::to_string(max_total())};
+  tallies_.total = static_cast<uint64_t>(total);
 
   std::vector<Expelled> expelled;
   Adder adder(*this, recorder);
@@ -258,12 +263,17 @@ uint64_t TopK::count(std::string_view item) const {
 }
 
 std::vector<TopK::Listed> TopK::list() const {
-  std::vector<Listed> listed;
-  listed.reserve(places_.size());
+  std::vector<const Place*> order;
+  order.reserve(places_.size());
   for (const Place& place : places_) {
-    if (place.count != 0 && name(place.slot)) listed.push_back({*name(place.slot), place.count});
+    if (place.count != 0 && name(place.slot)) order.push_back(&place);
   }
-  std::ranges::stable_sort(listed, std::greater{}, &Listed::count);
+  // Ties stay in the heap's order.
+  std::ranges::sort(order, {}, [](const Place* place) { return std::pair(~place->count, place); });
+  std::vector<Listed> listed(order.size());
+  std::ranges::transform(order, listed.begin(), [&](const Place* place) {
+    return Listed{*name(place->slot), place->count};
+  });
   return listed;
 }
 
@@ -289,7 +299,7 @@ void TopK::mend() {
     places[slot] = {place.slot == slot && held.name ? place.count : 0, slot};
   }
   if (is_sound) return;
-  std::ranges::stable_sort(places, {}, &Place::count);
+  std::ranges::sort(places, {}, &Place::count);
   for (uint32_t position = 0; position < params_.k; ++position)
     set_place(position, places[position]);
 }

@@ -14,11 +14,6 @@ namespace {
 
 using Params = CountMinSketch::Params;
 
-// A deep sketch has more work for each item.
-bool is_long(const CountMinValue& value, size_t items) {
-  return items * value.sketch().params().depth > 8 * kMaxLoopItems;
-}
-
 Design finish_design(Params params, ArgReader& args) {
   while (args.more()) {
     if (args.take("shards")) {
@@ -184,8 +179,12 @@ void query(Call& call) {
   batch.reply<uint64_t>(call.reply, estimates.span(), [&](auto some) { call.reply.counts(some); });
 }
 
-std::vector<CountMinSketch::Weighted> read_sources(Call& call, const Params& params,
-                                                   ArgReader& args) {
+struct Sum {
+  std::vector<const Value*> sources;
+  std::vector<uint64_t> weights;
+};
+
+Sum read_sum(Call& call, const Params& params, ArgReader& args) {
   const int64_t declared = args.integer("CMS: invalid numkeys");
   args.require(declared > 0, "CMS: Number of keys must be positive");
   const auto count = static_cast<size_t>(declared);
@@ -199,7 +198,7 @@ std::vector<CountMinSketch::Weighted> read_sources(Call& call, const Params& par
   args.require(
       has_weights ? weights_at == count && words.size() == (2 * count) + 1 : words.size() == count,
       has_weights ? "CMS: wrong number of keys/weights" : "CMS: wrong number of keys");
-  std::vector<CountMinSketch::Weighted> sources;
+  Sum sum;
   for (size_t i = 0; i < count && !args.has_failed(); ++i) {
     const auto weight = has_weights ? parse_integer(words[count + 1 + i]) : 1;
     args.require(weight.has_value(), "CMS: invalid weight value");
@@ -211,25 +210,33 @@ std::vector<CountMinSketch::Weighted> read_sources(Call& call, const Params& par
     args.require(own.width == params.width && own.depth == params.depth,
                  "CMS: width/depth is not equal");
     args.require(own.seed == params.seed, "CMS: seed is not equal");
-    sources.push_back({&source->sketch(), static_cast<uint64_t>(*weight)});
+    sum.sources.push_back(source);
+    sum.weights.push_back(static_cast<uint64_t>(*weight));
   }
-  return sources;
+  return sum;
 }
 
 void merge(Call& call) {
   const auto* target = find_sketch<CountMinValue>(call);
   if (target == nullptr) return;
-  const Params& params = target->sketch().params();
   ArgReader args(call.args, 2);
-  const auto sources = read_sources(call, params, args);
-  const auto is_wide = CountMinSketch::is_sum_wide(sources);
-  args.require(static_cast<bool>(is_wide), "CMS: MERGE overflow");
+  const Sum sum = read_sum(call, target->sketch().params(), args);
   if (args.refused(call.reply) ||
-      call.move_to_background_if(target->memory_bytes() * sources.size() > kMaxLoopBytes))
+      call.move_to_background_if(target->memory_bytes() * sum.sources.size() > kMaxLoopBytes))
     return;
-  const Status merged =
-      replace_value(call, CountMinValue::sum(params, sources, *is_wide, call.keys.budget()));
-  merged ? call.reply.ok() : call.reply.error(merged.error());
+  const std::string recipe =
+      CountMinValue::recipe_of_sum(target->sketch().params().shards, sum.weights);
+  ByteReader in(recipe);
+  auto value = CountMinValue::derive(in, sum.sources, call.keys.budget());
+  // The sources are alike, so nothing else can be wrong with them.
+  if (!value && value.error().kind == Error::Kind::kInvalid)
+    return call.reply.error("CMS: MERGE overflow");
+  auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
+  if (!entry) return call.reply.error(entry.error());
+  call.keys.install_derived(call.key, std::move(*entry),
+                            call.keys.deadline(call.key, *call.keys.find(call.key)),
+                            call.command.keys.counted(call.args), recipe);
+  call.reply.ok();
 }
 
 void info(Call& call) {

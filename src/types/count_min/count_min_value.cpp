@@ -21,7 +21,8 @@ const ValueType CountMinValue::kType{.name = "cms",
                                      .family = kSketchFamily,
                                      .format_version = 1,
                                      .load_header = load_header,
-                                     .make_stand_in = nullptr};
+                                     .make_stand_in = nullptr,
+                                     .derive = derive};
 
 Result<OwnedValue> CountMinValue::create(const Params& params, MemoryBudget& budget) {
   const auto bytes = CountMinSketch::array_bytes(params);
@@ -30,12 +31,29 @@ Result<OwnedValue> CountMinValue::create(const Params& params, MemoryBudget& bud
                                     [&] { return std::move(*CountMinSketch::create(params)); });
 }
 
-Result<OwnedValue> CountMinValue::sum(const Params& params,
-                                      std::span<const CountMinSketch::Weighted> sources,
-                                      bool is_wide, MemoryBudget& budget) {
+std::string CountMinValue::recipe_of_sum(uint32_t shards, CountMinSketch::Counts weights) {
+  std::string recipe;
+  ByteWriter out(recipe);
+  out.put(shards);
+  for (const uint64_t weight : weights) out.put_varint(weight);
+  return recipe;
+}
+
+Result<OwnedValue> CountMinValue::derive(ByteReader& recipe, std::span<const Value* const> sources,
+                                         MemoryBudget& budget) {
+  const auto sketch_of = [](const Value* value) {
+    return &static_cast<const CountMinValue*>(value)->sketch_;
+  };
+  Params params = sketch_of(sources.front())->params();
+  params.shards = recipe.get<uint32_t>();
+  std::vector<CountMinSketch::Weighted> weighted;
+  weighted.reserve(sources.size());
+  for (const Value* source : sources) weighted.push_back({sketch_of(source), recipe.get_varint()});
+  if (!recipe.ok() || !recipe.rest().empty()) return bad_data();
+  const auto bytes = CountMinSketch::bytes_of_sum(params, weighted);
+  if (!bytes) return bytes.error();
   return create_from<CountMinValue>(
-      budget, *CountMinSketch::array_bytes(params) * (is_wide ? 2 : 1),
-      [&] { return std::move(*CountMinSketch::sum(params, sources)); });
+      budget, *bytes, [&] { return std::move(*CountMinSketch::sum(params, weighted)); });
 }
 
 Status CountMinValue::widen(MemoryBudget& budget) {
@@ -131,7 +149,7 @@ Result<Value::Cursor> CountMinValue::load_part(Cursor cursor, ByteReader& in,
   const std::string_view high = in.get_bytes(is_wide * low.size());
   if (!in.ok() || !in.rest().empty() || is_wide > 1) return bad_data();
   if (const Status room = is_wide != 0 ? widen(budget) : Status{}; !room) return room.error();
-  sketch_.load_words(first, count, low.data(), is_wide != 0 ? high.data() : nullptr);
+  sketch_.load_words(first, low, high);
   return first + count < sketch_.word_count() ? cursor + 1 : kNoMorePieces;
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -23,9 +24,10 @@ class CountMinValue final : public SketchValue {
 
   explicit CountMinValue(CountMinSketch sketch) : sketch_(std::move(sketch)) {}
   static Result<OwnedValue> create(const Params& params, MemoryBudget& budget);
-  static Result<OwnedValue> sum(const Params& params,
-                                std::span<const CountMinSketch::Weighted> sources, bool is_wide,
-                                MemoryBudget& budget);
+  // A weighted sum of sketches, as the recipe that the log gets in the place of the result.
+  static std::string recipe_of_sum(uint32_t shards, CountMinSketch::Counts weights);
+  static Result<OwnedValue> derive(ByteReader& recipe, std::span<const Value* const> sources,
+                                   MemoryBudget& budget);
 
   const CountMinSketch& sketch() const { return sketch_; }
   void warm_up() const { warmth_.warm_up(sketch_, sketch_.memory_bytes()); }
@@ -43,6 +45,7 @@ class CountMinValue final : public SketchValue {
   bool is_slow_to_write(size_t /*items*/) const override {
     return warmth_.is_cold(sketch_.memory_bytes());
   }
+  size_t item_cost() const override { return 1 + (sketch_.params().depth / 8); }
   void prefetch(Items items) const override { sketch_.prefetch(items); }
   void save_header(ByteWriter& out) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;

@@ -41,11 +41,11 @@ class Sources {
       if (const auto* value = value_as<HyperLogLogValue>(entry)) {
         all_.push_back(&value->sketch());
       } else if (auto sketch = read_string(call, *entry)) {
-        all_.push_back(&of_strings_.emplace_back(std::move(*sketch)));
+        keep(std::move(*sketch));
       } else {
         return false;
       }
-      bytes += all_.back()->memory_bytes();
+      bytes += entry->memory_bytes();
       if (call.move_to_background_if(bytes > kMaxLoopBytes)) return false;
     }
     return true;
@@ -53,6 +53,16 @@ class Sources {
   HyperLogLog::Sources all() const { return all_; }
 
  private:
+  // No budget is charged for these, so there are never many.
+  void keep(HyperLogLog sketch) {
+    constexpr size_t kMaxKept = 32;
+    all_.push_back(&of_strings_.emplace_back(std::move(sketch)));
+    if (of_strings_.size() < kMaxKept) return;
+    of_strings_.push_front(HyperLogLog::unite(all_));
+    of_strings_.resize(1);
+    all_.assign(1, &of_strings_.front());
+  }
+
   std::vector<const HyperLogLog*> all_;
   std::list<HyperLogLog> of_strings_;
 };

@@ -25,6 +25,10 @@ V* find_sketch(Call& call) {
   return value;
 }
 
+inline bool is_long(const Value& value, size_t items) {
+  return items * value.item_cost() > kMaxLoopItems;
+}
+
 // A command that creates a sketch. `if_taken` is its error for a key that exists.
 inline void reserve_sketch(Call& call, ReadDesign read_design, std::string_view if_taken) {
   ArgReader args(call.args, 2);

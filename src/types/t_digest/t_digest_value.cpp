@@ -106,7 +106,7 @@ Result<Value::Cursor> TDigestValue::load_part(Cursor /*cursor*/, ByteReader& in,
     const uint64_t word = in.get_varint();
     end += word / 2;
     if (end > TDigest::kMaxCount) return bad_data();
-    centroids.push_back({mean, end & INT64_MAX, word % 2 != 0});
+    centroids.push_back({mean, end & INT64_MAX, word & 1U});
   }
   const auto samples = get_samples(in);
   auto loaded = samples ? TDigest::load(digest_.compression(), compressions, centroids, *samples)

@@ -41,8 +41,7 @@ void reserve(Call& call) {
 
 // Whether the handler must return, to go on in the background.
 bool defers(Call& call, const TopKValue& value, size_t items) {
-  if (call.move_to_background_if(value.is_slow_to_write(items) ||
-                                 items * value.list().params().depth > 8 * kMaxLoopItems))
+  if (call.move_to_background_if(value.is_slow_to_write(items) || is_long(value, items)))
     return true;
   value.warm_up();
   return false;
@@ -65,10 +64,8 @@ class Adds {
       return false;
     }
     // A name that leaves the list was in it, or is one of these items.
-    const TopK& list = value.list();
-    call.reply.reserve_bulks(
-        items.size() + call.run.size(),
-        bytes + std::min(list.memory_bytes(), items.size() * list.longest_name()));
+    call.reply.reserve_bulks(items.size() + call.run.size(),
+                             bytes + value.list().bytes_of_names(items.size()));
     auto expelled = value.add(items, increments, call.keys, call.key);
     if (!expelled) {
       call.refuse_all(expelled.error());
@@ -154,8 +151,8 @@ void query(Call& call) {
 
 void count(Call& call) {
   const auto* value = find_sketch<TopKValue>(call);
-  if (value == nullptr) return;
   const ItemBatch batch(call, 2, true);
+  if (value == nullptr || call.move_to_background_if(is_long(*value, batch.items().size()))) return;
   Answers<uint64_t> counts(batch.items().size());
   std::ranges::transform(batch.items(), counts.span().begin(),
                          [&](auto item) { return value->list().count(item); });
@@ -171,7 +168,7 @@ void list(Call& call) {
   if (value == nullptr) return;
   const size_t k = value->list().params().k;
   if (call.move_to_background_if(k > kMaxLoopItems / 4 ||
-                                 k * value->list().longest_name() > kMaxLoopBytes))
+                                 value->list().bytes_of_names(k) > kMaxLoopBytes))
     return;
   const auto listed = value->list().list();
   call.reply.array(listed.size() * (with_counts ? 2 : 1));

@@ -53,9 +53,8 @@ bool read_assignments(ByteReader in, const TopK& list, Target& target) {
     if (kind == Kind::kWord && index < list.words().size()) {
       target.set_word(index, number);
     } else if (kind == Kind::kPlace && index < k && number < k) {
-      const uint64_t count = in.get_varint();
-      if (count > TopK::kMaxTotal) return false;
-      target.set_place(static_cast<uint32_t>(index), {count, static_cast<uint32_t>(number)});
+      target.set_place(static_cast<uint32_t>(index),
+                       {in.get_varint(), static_cast<uint32_t>(number)});
     } else if (kind == Kind::kName && index < k && number <= TopKValue::kMaxNameBytes) {
       target.set_name(static_cast<uint32_t>(index), in.get_bytes(number));
     } else {
@@ -85,7 +84,7 @@ void put_tallies(const TopK::Tallies& tallies, ByteWriter& out) {
 
 std::optional<TopK::Tallies> get_tallies(ByteReader& in) {
   const TopK::Tallies tallies{in.get_varint(), in.get_varint(), in.get<uint64_t>()};
-  return in.ok() && tallies.total <= TopK::kMaxTotal ? std::optional(tallies) : std::nullopt;
+  return in.ok() ? std::optional(tallies) : std::nullopt;
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ class TopKValue final : public SketchValue {
   bool is_slow_to_write(size_t /*items*/) const override {
     return warmth_.is_cold(list_.words().size_bytes());
   }
+  size_t item_cost() const override { return 1 + (list_.params().depth / 8); }
   void prefetch(Items items) const override { list_.prefetch(items); }
   void save_header(ByteWriter& out) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
