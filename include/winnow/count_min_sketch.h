@@ -96,8 +96,6 @@ class CountMinSketch {
   explicit CountMinSketch(const Params& params);
   Array allocate() const;
   void raise_highest(uint64_t count);
-  // Sets a short stretch of words to the sources' sum.
-  void add_up(std::span<const Weighted> sources, uint64_t first, size_t size);
   template <class HashOf, class Work>
   void probe(size_t count, HashOf hash_of, const ShardGuard* guard, Work work) const;
 

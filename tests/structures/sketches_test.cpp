@@ -88,6 +88,26 @@ TEST(CountMin, KeepsItsProbabilityOnTheWorstStream) {
   }
 }
 
+TEST(CountMin, EveryInstructionSetGivesTheSameSums) {
+  std::set<std::vector<uint64_t>> results;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    CountMinSketch sketch = make_count_min({700, 3});
+    for (uint64_t item = 0; item < 900; ++item)
+      std::ignore = sketch.add(to_string(item), item * item / 9);
+    std::vector<uint64_t> estimates;
+    for (const uint64_t weight : {3U, 3'000'000U}) {
+      const auto sum = CountMinSketch::sum(sketch.params(),
+                                           std::array{CountMinSketch::Weighted{&sketch, weight}});
+      for (uint64_t item = 0; item < 2000; ++item)
+        estimates.push_back(sum->estimate(to_string(item)));
+    }
+    results.insert(estimates);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(results.size(), 1U);
+}
+
 TEST(CountMin, TakesFourBytesACellUntilACountNeedsMoreAndNeverWraps) {
   CountMinSketch sketch = make_count_min({100'000, 5});
   for (int item = 0; item < 50; ++item) std::ignore = sketch.add(to_string(item), 500'000'000);

@@ -14,15 +14,23 @@
 #include <cmath>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "base/allocation.h"
 #include "base/prefetch.h"
 #include "base/xxh3.h"
 #include "structures/by_shard.h"
+#include "structures/count_min/words.h"
 #include "structures/filter_math.h"
 
 namespace winnow {
 namespace {
+
+using count_min::joined_count;
+using count_min::joined_word;
+using count_min::kJoined;
+using count_min::kMaxSmallCount;
+using count_min::kWordBits;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint64_t kLineWords = kCacheLineBytes / sizeof(uint32_t);
@@ -30,22 +38,8 @@ constexpr uint64_t kPageLines = 64;
 // From this size, threads are likely to share a sketch.
 constexpr uint64_t kMinShardedWords = uint64_t{1} << 18U;
 constexpr uint32_t kDefaultShards = 8;
-constexpr uint64_t kStretchWords = 1024;
 
 Error overflow() { return {"the total count would pass 2^62 - 1"}; }
-
-// A half of a word is a count up to this. Or both halves have their top bit set, and together hold
-// one larger count for both cells. So a joined half compares above any small count.
-constexpr uint32_t kMaxSmallCount = 0x7fff;
-constexpr uint32_t kJoined = 0x80008000;
-constexpr uint32_t kWordBits = 30;
-
-uint32_t joined_count(uint32_t word) {
-  return (word & kMaxSmallCount) | (((word >> 16U) & kMaxSmallCount) << 15U);
-}
-uint32_t joined_word(uint32_t count) {
-  return kJoined | (count & kMaxSmallCount) | ((count >> 15U) << 16U);
-}
 
 // Queries read a narrow sketch with no lock.
 template <bool kIsWide>
@@ -89,48 +83,6 @@ struct Cells {
     prefetch_line(low + (cell / 2));
     if constexpr (kIsWide) prefetch_line(high + (cell / 2));
   }
-};
-
-// Weighted sums of a stretch of words, which stay in the L1 cache while every source is added.
-template <class Count>
-class StretchSum {
- public:
-  explicit StretchSum(size_t size) : size_(size) {}
-
-  // `high` may be null.
-  void add(const uint32_t* low, const uint32_t* high, uint64_t weight) {
-    const auto factor = static_cast<Count>(weight);
-    for (size_t i = 0; i < size_; ++i) {
-      const bool is_joined = (low[i] & kJoined) != 0;
-      first_[i] += (is_joined ? joined_count(low[i]) : low[i] & kMaxSmallCount) * factor;
-      second_[i] += (is_joined ? joined_count(low[i]) : low[i] >> 16U) * factor;
-    }
-    for (size_t i = 0; i < size_ && high != nullptr; ++i) {
-      const Count upper = static_cast<Count>(uint64_t{high[i]} << kWordBits) * factor;
-      first_[i] += upper;
-      second_[i] += upper;
-    }
-  }
-
-  // Gives the highest count.
-  uint64_t store(uint32_t* low, uint32_t* high) const {
-    Count highest = 0;
-    for (size_t i = 0; i < size_; ++i) {
-      const Count joined = std::max(first_[i], second_[i]);
-      low[i] =
-          static_cast<uint32_t>(joined > kMaxSmallCount ? joined_word(static_cast<uint32_t>(joined))
-                                                        : first_[i] | (second_[i] << 16U));
-      if constexpr (sizeof(Count) > sizeof(uint32_t))
-        high[i] = static_cast<uint32_t>(joined >> kWordBits);
-      highest = std::max(highest, joined);
-    }
-    return highest;
-  }
-
- private:
-  size_t size_;
-  std::array<Count, kStretchWords> first_{};
-  std::array<Count, kStretchWords> second_{};
 };
 
 template <class Use>
@@ -361,9 +313,8 @@ void CountMinSketch::load_words(uint64_t first, std::string_view low, std::strin
   std::memcpy(&low_[first], low.data(), low.size());
   if (!high.empty()) std::memcpy(&high_[first], high.data(), high.size());
   // Adding them up by themselves finds the highest in SIMD.
-  for (uint64_t at = first; at < first + count; at += kStretchWords) {
-    add_up(std::array{Weighted{this, 1}}, at, std::min(kStretchWords, first + count - at));
-  }
+  const count_min::Words loaded{&low_[first], is_wide() ? &high_[first] : nullptr};
+  raise_highest(count_min::add_up(std::array{count_min::Term{loaded, 1}}, count, loaded));
   // No count is above the total, whatever the source of the words. Overflow checks rely on that.
   raise_total(highest_);
   safe_total_ = 0;
@@ -406,19 +357,15 @@ Result<CountMinSketch> CountMinSketch::sum(const Params& params,
   auto result = bytes ? create(params) : bytes.error();
   if (!result) return result;
   if (*bytes > result->memory_bytes()) result->widen();
-  for (const auto& [sketch, weight] : sources) result->total_ += sketch->total_ * weight;
-  for (uint64_t at = 0; at < result->word_count(); at += kStretchWords)
-    result->add_up(sources, at, std::min(kStretchWords, result->word_count() - at));
+  std::vector<count_min::Term> terms;
+  terms.reserve(sources.size());
+  for (const auto& [sketch, weight] : sources) {
+    terms.push_back({{sketch->low_.get(), sketch->high_.get()}, weight});
+    result->total_ += sketch->total_ * weight;
+  }
+  result->highest_ =
+      count_min::add_up(terms, result->word_count(), {result->low_.get(), result->high_.get()});
   return result;
-}
-
-void CountMinSketch::add_up(std::span<const Weighted> sources, uint64_t first, size_t size) {
-  const auto add_into = [&](auto sums) {
-    for (const auto& [sketch, weight] : sources)
-      sums.add(&sketch->low_[first], sketch->is_wide() ? &sketch->high_[first] : nullptr, weight);
-    raise_highest(sums.store(&low_[first], is_wide() ? &high_[first] : nullptr));
-  };
-  is_wide() ? add_into(StretchSum<uint64_t>(size)) : add_into(StretchSum<uint32_t>(size));
 }
 
 }  // namespace winnow

@@ -177,7 +177,7 @@ HyperLogLog::HyperLogLog(uint32_t precision)
 
 HyperLogLog::HyperLogLog(const Ranks& ranks) : precision_(static_cast<uint8_t>(ranks.precision())) {
   const size_t registers = size_t{1} << precision_;
-  const size_t set_registers = registers - ranks.histogram()[0];
+  const size_t set_registers = ranks.size() - hll::count_zeros(ranks.data(), ranks.size());
   words_ = allocate(memory_bytes_with(precision_, set_registers));
   is_sparse_ = set_registers <= hll::max_sparse_size(precision_);
   if (!is_sparse_) {

@@ -121,6 +121,14 @@ HWY_INLINE Bytes tally(Bytes tallies, Bytes ranks, size_t rank) {
                  hn::VecFromMask(d, hn::Eq(ranks, hn::Set(d, static_cast<uint8_t>(rank)))));
 }
 
+size_t count_zeros(const uint8_t* ranks, size_t count) {
+  const Tag d;
+  size_t zeros = 0;
+  for (size_t i = 0; i < count; i += hn::Lanes(d))
+    zeros += hn::CountTrue(d, hn::Eq(hn::LoadU(d, ranks + i), hn::Zero(d)));
+  return zeros;
+}
+
 // Ranks lie within about 20 of each other, so it counts each by comparison, four to a pass, until
 // all are accounted for.
 Histogram histogram(const uint8_t* ranks, size_t count) {
@@ -164,6 +172,7 @@ HWY_EXPORT(unite);
 HWY_EXPORT(to_groups);
 HWY_EXPORT(to_packed);
 HWY_EXPORT(from_packed);
+HWY_EXPORT(count_zeros);
 HWY_EXPORT(histogram);
 
 void unite(std::span<const uint8_t* const> sources, size_t count, uint8_t* ranks) {
@@ -180,6 +189,10 @@ void to_packed(const uint8_t* ranks, size_t count, uint8_t* packed) {
 
 void from_packed(const uint8_t* packed, size_t count, uint8_t* ranks) {
   HWY_DYNAMIC_DISPATCH(from_packed)(packed, count, ranks);
+}
+
+size_t count_zeros(const uint8_t* ranks, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(count_zeros)(ranks, count);
 }
 
 Histogram histogram(const uint8_t* ranks, size_t count) {

@@ -27,6 +27,7 @@ void unite(std::span<const uint8_t* const> sources, size_t count, uint8_t* ranks
 void to_groups(const uint8_t* ranks, size_t count, uint8_t* groups);
 void to_packed(const uint8_t* ranks, size_t count, uint8_t* packed);
 void from_packed(const uint8_t* packed, size_t count, uint8_t* ranks);
+size_t count_zeros(const uint8_t* ranks, size_t count);
 Histogram histogram(const uint8_t* ranks, size_t count);
 
 }  // namespace winnow::hll
