@@ -141,7 +141,7 @@ constexpr auto kOnes = [] {
 class HotCountMin : HotKey {
  public:
   explicit HotCountMin(uint64_t capacity) {
-    install(CountMinValue::create({.width = 1 + (capacity / kCapacityPerColumn), .shards = 8},
+    install(CountMinValue::create({.width = 1 + (capacity / kCapacityPerColumn), .shards = 4},
                                   keyspace_.budget()));
   }
 

@@ -37,7 +37,9 @@ constexpr uint64_t kLineWords = kCacheLineBytes / sizeof(uint32_t);
 constexpr uint64_t kPageLines = 64;
 // From this size, threads are likely to share a sketch.
 constexpr uint64_t kMinShardedWords = uint64_t{1} << 18U;
-constexpr uint32_t kDefaultShards = 8;
+// A batch holds locks for a small part of its time, and each that it takes must travel between
+// cores.
+constexpr uint32_t kDefaultShards = 4;
 
 Error overflow() { return {"the total count would pass 2^62 - 1"}; }
 
