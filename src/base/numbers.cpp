@@ -45,7 +45,7 @@ std::optional<long double> unit_bytes(std::string_view unit) {
 }  // namespace
 
 double parse_double_or_nan(std::string_view text) {
-  // Five times as fast as strtod, which is left with a '+', hexadecimals and errors.
+  // strtod needs a copy and is slower, so it is left with a '+', hexadecimals and errors.
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc{} && end == text.data() + text.size() && text.size() < kMaxFloatChars)

@@ -20,10 +20,10 @@ void write_stats(resp::ReplyWriter& reply, const Stats& figures) {
   }
 }
 
-void invoke(Call& call) {
+void invoke(Call& call, void (*handler)(Call&)) {
   const size_t start = call.reply.position();
   try {
-    call.command.handler(call);
+    handler(call);
   } catch (const resp::ReplyTooLarge& error) {
     call.reply.rewind(start);
     call.refuse_all(std::string_view(error.what()));

@@ -67,6 +67,6 @@ T* value_as(const Entry* entry) {
 void write_stats(resp::ReplyWriter& reply, const Stats& figures);
 
 // Runs the handler. If a limit or the allocator stops it, its replies become that error.
-void invoke(Call& call);
+void invoke(Call& call, void (*handler)(Call&));
 
 }  // namespace winnow

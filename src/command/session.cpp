@@ -241,7 +241,7 @@ Deferral Session::call_handler(const Step& step, bool on_event_loop) {
   if (!lock_keys(call.command, call.args, step.key, keys)) return Deferral::kToBackground;
   if (!on_event_loop) keys.read_clock();
   const size_t reply_start = reply_.position();
-  invoke(call);
+  invoke(call, call.command.handler);
   keys.unlock();
   if (call.deferral != Deferral::kNone) return call.deferral;
   // Also if it changed nothing: what it saw must be durable before it says so.

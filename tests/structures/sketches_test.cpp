@@ -246,6 +246,11 @@ TEST(TopK, CountsStayWithinTheBoundAndTheRepliesTellTheList) {
       ASSERT_EQ(names_in(top), listed);
     }
     ASSERT_TRUE(std::ranges::is_sorted(top.list(), std::greater{}, &TopK::Listed::count));
+    uint64_t held_or_lost = 0;
+    for (size_t i = 0; i < top.words().size(); i += top.params().depth + 1)
+      held_or_lost += top.words()[i];
+    for (const auto& [item, count] : exact) held_or_lost += top.count(item);
+    ASSERT_EQ(held_or_lost, top.tallies().total);
     for (const auto& [item, count] : exact) {
       ASSERT_LE(top.count(item), count);
       ASSERT_GE(top.count(item) + top.error_bound(), count);

@@ -21,26 +21,27 @@ inline std::vector<std::string> scripted_writes() {
   const auto add = [](const char* key, uint64_t first, uint64_t end) {
     return encode(with_items({"BF.MADD", key}, "i", first, end));
   };
-  return {"SET a 1\r\n",
-          "BF.RESERVE f 0.001 10 SHARDS 2 EX 100000\r\n",
-          add("f", 0, 5),
-          "INCR a\r\n",
-          add("f", 3, 40),
-          "MSET b 2 c 3 d 4\r\n",
-          "MULTI\r\nINCR a\r\nRENAME f g\r\nBF.ADD f new\r\nDEL d\r\nEXEC\r\n",
-          "SAVE\r\n",
-          "APPEND b " + std::string(100, 'x') + "\r\n",
-          "COPY g h\r\n",
-          add("h", 40, 80),
-          "PEXPIREAT c 99999999999999\r\n",
-          "DEL a f\r\n",
-          "SAVE\r\n",
-          "SAVE\r\n",
-          "CMS.INITBYDIM s 4 2\r\n",
-          "MULTI\r\nCMS.INCRBY s x 2\r\nCMS.MERGE s 2 s s\r\nEXEC\r\n",
-          "PERSIST g\r\n",
-          "MULTI\r\nFLUSHALL\r\nSET e 5\r\nBF.ADD g again\r\nEXEC\r\n",
-          "INCR e\r\n"};
+  return {
+      "SET a 1\r\n",
+      "BF.RESERVE f 0.001 10 SHARDS 2 EX 100000\r\n",
+      add("f", 0, 5),
+      "INCR a\r\n",
+      add("f", 3, 40),
+      "MSET b 2 c 3 d 4\r\n",
+      "MULTI\r\nINCR a\r\nRENAME f g\r\nBF.ADD f new\r\nDEL d\r\nEXEC\r\n",
+      "SAVE\r\n",
+      "APPEND b " + std::string(100, 'x') + "\r\n",
+      "COPY g h\r\n",
+      add("h", 40, 80),
+      "PEXPIREAT c 99999999999999\r\n",
+      "DEL a f\r\n",
+      "SAVE\r\n",
+      "SAVE\r\n",
+      "CMS.INITBYDIM s 4 2\r\n",
+      "MULTI\r\nCMS.INCRBY s x 2\r\nPEXPIREAT s 99999999999999\r\nCMS.MERGE s 2 s s\r\nEXEC\r\n",
+      "PERSIST g\r\n",
+      "MULTI\r\nFLUSHALL\r\nSET e 5\r\nBF.ADD g again\r\nEXEC\r\n",
+      "INCR e\r\n"};
 }
 
 // Throws if a server refuses to start on it.

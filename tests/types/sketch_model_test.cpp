@@ -208,6 +208,17 @@ TEST(CountMinMerge, LogsItsSourcesAndNotItsResult) {
   EXPECT_LT(log.take().at(0)->size(), 100U);
 }
 
+TEST(TopKPipeline, AReplyThatIsTooLargeRefusesItsOwnAddAlone) {
+  TestServer server;
+  TestClient client(server);
+  server.settings().max_reply_buffer_bytes = 100'000;
+  client("TOPK.RESERVE t 3");
+  const std::string pair =
+      encode({"TOPK.ADD", "t", "x"}) + encode({"TOPK.ADD", "t", std::string(300'000, 'y')});
+  EXPECT_EQ(count_of("-ERR", client.send(pair + pair)), 2U);
+  EXPECT_EQ(client("TOPK.LIST t WITHCOUNT"), "*2\r\n$1\r\nx\r\n:2\r\n");
+}
+
 // The counts cross both of the sizes at which a cell changes its form.
 TEST(CountMinConcurrent, NoIncrementIsLostAndNoReaderSeesACountFall) {
   constexpr uint64_t kSteps = 300;

@@ -23,7 +23,7 @@ void run_queued(Call& exec, const CommandRow& command, resp::Args args) {
   const auto first_key = static_cast<size_t>(command.keys.first);
   const Key key = first_key == 0 ? Key{} : exec.keys.key(args[first_key]);
   Call call{command, {&request, 1}, key, exec.keys, exec.reply, exec.client, exec.server};
-  invoke(call);
+  invoke(call, command.handler);
   // Its time is counted as EXEC's.
   exec.server.counters.add(command.id, 1, 0);
 }

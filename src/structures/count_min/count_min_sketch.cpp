@@ -92,7 +92,7 @@ void with_cells(uint32_t* low, uint32_t* high, Use use) {
   high == nullptr ? use(Cells<false>{low, high}) : use(Cells<true>{low, high});
 }
 
-// Writes an item's cells, prefetches them, and gives its block. proto/hashing.md is the contract.
+// Writes an item's cells, prefetches them, and gives its block. proto/sketches.md is the contract.
 template <class C>
 uint64_t locate(uint64_t hash, uint64_t blocks, uint64_t block_words, C cells,
                 std::span<uint64_t> out) {

@@ -20,8 +20,8 @@ namespace {
 
 using Centroid = TDigest::Centroid;
 
-// RedisBloom's digest has this many for its compression. Winnow's has four times as many in the
-// same memory, up to what one piece of a saved value holds.
+// The compression at which RedisBloom's centroids would be as small. Its limit keeps a digest
+// within one piece of a saved value.
 double fineness(uint32_t compression) {
   return std::min(4 * compression, TDigest::kMaxCompression);
 }

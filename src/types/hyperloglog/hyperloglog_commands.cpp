@@ -81,17 +81,13 @@ void add_to_new(Call& call, const Entry* entry) {
   stored ? call.reply.integer(has_changed ? 1 : 0) : call.reply.error(stored.error());
 }
 
-void add(Call& all) {
-  HyperLogLogValue* value = nullptr;
-  for_each_request(all, [&](Call& call) {
-    if (value == nullptr) {
-      const Entry* entry = call.keys.find(call.key);
-      value = value_as<HyperLogLogValue>(entry);
-      if (value == nullptr) return add_to_new(call, entry);
-    }
-    const auto has_changed = value->add(call.args.subspan(2), call.keys, call.key);
-    has_changed ? call.reply.integer(*has_changed ? 1 : 0) : call.reply.error(has_changed.error());
-  });
+void add(Call& call) {
+  if (call.run.size() > 1) return for_each_request(call, add);
+  const Entry* entry = call.keys.find(call.key);
+  auto* value = value_as<HyperLogLogValue>(entry);
+  if (value == nullptr) return add_to_new(call, entry);
+  const auto has_changed = value->add(call.args.subspan(2), call.keys, call.key);
+  has_changed ? call.reply.integer(*has_changed ? 1 : 0) : call.reply.error(has_changed.error());
 }
 
 void count(Call& call) {

@@ -92,22 +92,19 @@ class Adds {
   size_t item_ = 0;
 };
 
-void add_all(Call& call, TopKValue& value, Items items) {
-  Adds adds;
-  if (!adds.run(call, value, items, {})) return;
-  for (const resp::Request& request : call.run) {
-    call.reply.array(request.args.size() - 2);
-    adds.reply(call.reply, request.args.size() - 2);
-  }
-}
-
 void add(Call& call) {
   auto* value = find_sketch<TopKValue>(call);
   const ItemBatch batch(call, 2, true);
   if (value == nullptr || defers(call, *value, batch.items().size())) return;
-  // Only a run of more bytes than the longest item can have one that is too long.
-  if (call.run.back().end <= TopKValue::kMaxNameBytes) return add_all(call, *value, batch.items());
-  for_each_request(call, [&](Call& one) { add_all(one, *value, one.args.subspan(2)); });
+  // Only a run of so many bytes can have an item that is too long.
+  if (call.run.size() > 1 && call.run.back().end > TopKValue::kMaxNameBytes)
+    return for_each_request(call, add);
+  Adds adds;
+  if (!adds.run(call, *value, batch.items(), {})) return;
+  for (const resp::Request& request : call.run) {
+    call.reply.array(request.args.size() - 2);
+    adds.reply(call.reply, request.args.size() - 2);
+  }
 }
 
 void increment(Call& call) {
