@@ -108,6 +108,7 @@ void run_rows(Options options) {
     run_sketch_rows(plan, options.text_file, report);
     run_storage_rows(plan, report);
     run_in_process_rows(plan, report);
+    run_skip_list_rows(plan, report);
   } else {
     complete(custom);
     run_speed_rows(plan, {custom}, report);

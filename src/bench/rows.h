@@ -60,5 +60,6 @@ void run_sketch_rows(const Plan& plan, const std::string& text_file, Report& rep
 void run_storage_rows(const Plan& plan, Report& report);
 // The library, and two threads on one filter. They need no server.
 void run_in_process_rows(const Plan& plan, Report& report);
+void run_skip_list_rows(const Plan& plan, Report& report);
 
 }  // namespace winnow::bench

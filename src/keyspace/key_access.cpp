@@ -9,7 +9,7 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "base/prefetch.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <vector>
 
-#include "base/prefetch.h"
 #include "base/random.h"
 #include "keyspace/records.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 namespace {

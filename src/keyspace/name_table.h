@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "base/prefetch.h"
 #include "base/text.h"
 #include "keyspace/entry.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 

@@ -24,7 +24,7 @@ def test_includes_point_one_way():
 
 def test_only_structures_and_types_name_a_concrete_type():
     for path, name in includes():
-        if re.match(r"structures/|types/.*/|winnow/(\w+_filter|count_min|hyper|top_k|t_dig)", name):
+        if re.match(r"structures/|types/.*/|winnow/(?!filter|hash|prefetch|result|simd)", name):
             assert path.parts[1] in ("winnow", "structures", "types", "bench"), (path, name)
 
 

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "base/allocation.h"
-#include "base/prefetch.h"
 #include "base/xxh3.h"
 #include "structures/bloom/kernels.h"
 #include "structures/bloom/probe.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "base/prefetch.h"
 #include "structures/bloom/probe.h"
 #include "structures/kernel.h"
+#include "winnow/prefetch.h"
 #include "winnow/simd.h"
 
 // Highway includes this file again for each target.

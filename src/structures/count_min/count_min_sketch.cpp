@@ -17,11 +17,11 @@
 #include <vector>
 
 #include "base/allocation.h"
-#include "base/prefetch.h"
 #include "base/xxh3.h"
 #include "structures/by_shard.h"
 #include "structures/count_min/words.h"
 #include "structures/filter_math.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 namespace {

@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <span>
 
-#include "base/prefetch.h"
 #include "structures/bloom/probe.h"
 #include "structures/layered/batch.h"
+#include "winnow/prefetch.h"
 
 namespace winnow::counting {
 

@@ -15,10 +15,10 @@
 #include <cstdint>
 #include <cstring>
 
-#include "base/prefetch.h"
 #include "structures/filter_math.h"
 #include "structures/kernel.h"
 #include "winnow/layered_filter.h"
+#include "winnow/prefetch.h"
 
 namespace winnow::cuckoo {
 

@@ -11,8 +11,8 @@
 
 #include "base/allocation.h"
 #include "base/murmur.h"
-#include "base/prefetch.h"
 #include "structures/hyperloglog/forms.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 namespace {

@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstring>
 
-#include "base/prefetch.h"
 #include "structures/layered/batch.h"
+#include "winnow/prefetch.h"
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

@@ -12,8 +12,8 @@
 #include <numbers>
 
 #include "base/allocation.h"
-#include "base/prefetch.h"
-#include "base/search.h"
+#include "winnow/prefetch.h"
+#include "winnow/search.h"
 
 namespace winnow {
 namespace {

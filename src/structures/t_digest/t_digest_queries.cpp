@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/search.h"
+#include "winnow/search.h"
 #include "winnow/t_digest.h"
 
 namespace winnow {

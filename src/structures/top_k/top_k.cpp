@@ -13,11 +13,11 @@
 #include <utility>
 
 #include "base/allocation.h"
-#include "base/prefetch.h"
 #include "base/text.h"
 #include "base/xxh3.h"
 #include "structures/by_shard.h"
 #include "structures/filter_math.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 namespace {

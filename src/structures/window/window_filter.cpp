@@ -10,10 +10,10 @@
 #include <atomic>
 #include <vector>
 
-#include "base/prefetch.h"
 #include "structures/cuckoo/table.h"
 #include "structures/layered/batch.h"
 #include "structures/layered/sizing.h"
+#include "winnow/prefetch.h"
 
 namespace winnow {
 namespace {

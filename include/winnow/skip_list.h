@@ -1,0 +1,328 @@
+// An ordered set with ranks: Pugh's skip list, with many keys to a node.
+//
+// Level 0 has every key, and each key of a level rises to the next by chance. A node is the run of
+// one level's keys from one that rose to the next that did. So a search reads one node a level, and
+// a node needs no link but the one from above. Beside each link is its span: the count of keys
+// below.
+//
+// The chances are drawn from the seed and never from a key. A node that gets too long anyway lets
+// its middle key rise, so no choice of inserts and erases makes a search slow. A small set is one
+// node. Const members may run beside each other. If memory runs out, the process ends.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "winnow/node_pool.h"
+#include "winnow/result.h"
+#include "winnow/skip_node.h"
+
+namespace winnow {
+
+struct SkipListParams {
+  // That a key rises one more level. It is clamped to [0, 0.5].
+  double probability = 1.0 / 32;
+  uint64_t seed = 0;
+};
+
+template <class Key, class Less = std::less<>>
+class SkipList {
+ public:
+  static constexpr size_t kMaxSize = UINT32_MAX;
+
+  explicit SkipList(SkipListParams params = {}, Less less = {})
+      : less_(std::move(less)),
+        random_(params.seed),
+        rise_below_(static_cast<uint32_t>(
+            (params.probability > 0 ? std::min(params.probability, 0.5) : 0) * 0x1p32)) {}
+  SkipList(SkipList&& other) noexcept
+      : less_(std::move(other.less_)),
+        pool_(std::move(other.pool_)),
+        root_(std::exchange(other.root_, nullptr)),
+        random_(other.random_),
+        rise_below_(other.rise_below_),
+        size_(std::exchange(other.size_, 0)) {}
+  SkipList& operator=(SkipList&&) = delete;
+  ~SkipList() {
+    if (root_ != nullptr) release_all(root_);
+  }
+
+  size_t size() const { return size_; }
+  const NodePool& pool() const { return pool_; }
+
+  // False if the key is there already, or the list has kMaxSize keys.
+  bool insert(Key key) noexcept {  // NOLINT(bugprone-exception-escape)
+    if (size_ == kMaxSize) return false;
+    if (root_ == nullptr) root_ = Node::make(pool_, 0, 1);
+    const uint32_t height = draw_height();
+    const size_t position = insert_below(root_, key, height);
+    if (position == kNowhere) return false;
+    ++size_;
+    // The top level is full before one is put above it, so the height follows the size.
+    if (height > root_->level && root_->size > kFlatKeys) {
+      add_level();
+      raise(root_, 0, position);
+    }
+    mend_root();
+    return true;
+  }
+
+  // `Less` compares a probe with a key, both ways. False if no key equals it.
+  template <class Probe>
+  bool erase(const Probe& probe) noexcept {  // NOLINT(bugprone-exception-escape)
+    if (root_ == nullptr || !erase_below(root_, probe)) return false;
+    --size_;
+    mend_root();
+    return true;
+  }
+
+  // Null if no key equals the probe. A pointer to a key lasts until the list changes.
+  template <class Probe>
+  const Key* find(const Probe& probe) const {
+    if (root_ == nullptr) return nullptr;
+    const auto is_not_above = [&](const Key& key) { return !less_(probe, key); };
+    const Node* node = root_;
+    while (node->level != 0) node = node->descend(node->child_for(is_not_above));
+    const size_t after = node->count_before(is_not_above);
+    return after != 0 && !less_(node->keys()[after - 1], probe) ? &node->keys()[after - 1]
+                                                                : nullptr;
+  }
+
+  // How many keys `is_before` holds for. They are the lowest ones.
+  template <class IsBefore>
+  size_t count_before(IsBefore is_before) const {
+    if (root_ == nullptr) return 0;
+    size_t rank = 0;
+    const Node* node = root_;
+    while (node->level != 0) {
+      const size_t child = node->child_for(is_before);
+      const Node* next = node->descend(child);
+      rank += node->span_of(0, child);
+      node = next;
+    }
+    return rank + node->count_before(is_before);
+  }
+  template <class Probe>
+  size_t rank_of(const Probe& probe) const {
+    return count_before([&](const Key& key) { return less_(key, probe); });
+  }
+
+  // The rank is below size().
+  const Key& at(size_t rank) const {
+    const Node* node = root_;
+    while (node->level != 0) node = node->descend(node->child_at(rank));
+    return node->keys()[rank];
+  }
+
+  // Passes the keys of the ranks [first, end) to visit(), in order, a std::span at a time.
+  template <class Visit>
+  void for_each_run(size_t first, size_t end, Visit visit) const {
+    if (first < std::min(end, size()))
+      visit_below<false>(*root_, first, std::min(end, size()), visit);
+  }
+  // The same, but the last run comes first. Each is still in order.
+  template <class Visit>
+  void for_each_run_reversed(size_t first, size_t end, Visit visit) const {
+    if (first < std::min(end, size()))
+      visit_below<true>(*root_, first, std::min(end, size()), visit);
+  }
+
+  // How many keys each level has, from level 0. It reads no node of that level.
+  std::vector<size_t> keys_by_level() const {
+    std::vector<size_t> counts(root_ != nullptr ? root_->level + size_t{1} : 1);
+    counts[0] = size_;
+    if (counts.size() > 1) count_links(*root_, counts);
+    // A level's first link has no key.
+    for (size_t level = 1; level < counts.size(); ++level) --counts[level];
+    return counts;
+  }
+
+  // Checks the order, the links and the spans, and names what is broken.
+  Status validate() const {
+    if (root_ == nullptr) return size_ == 0 ? Status{} : Error{"the size does not match the keys"};
+    const Key* last = nullptr;
+    return validate_below(*root_, root_->level, nullptr, size_, last);
+  }
+
+ private:
+  using Node = SkipNode<Key>;
+  static constexpr size_t kNowhere = SIZE_MAX;
+  static constexpr size_t kFlatKeys = 64;
+
+  uint32_t draw_height() {
+    for (uint32_t height = 0;; ++height) {
+      random_ = (random_ * 0xd1342543de82ef95) + 0x9e3779b97f4a7c15;
+      if (random_ >> 32U >= rise_below_) return height;
+    }
+  }
+
+  // Gives the key's position in `node`, if it rose that far, or kNowhere if it was there already.
+  size_t insert_below(Node*& node, const Key& key, uint32_t height) {
+    const auto is_not_above = [&](const Key& other) { return !less_(key, other); };
+    if (node->level == 0) {
+      const size_t position = node->count_before(is_not_above);
+      if (position != 0 && !less_(node->keys()[position - 1], key)) return kNowhere;
+      Node::open_gap(pool_, node, position);
+      node->keys()[position] = key;
+      return position;
+    }
+    const size_t child = node->child_for(is_not_above);
+    node->descend(child);
+    const size_t position = insert_below(node->children()[child], key, height);
+    if (position == kNowhere) return kNowhere;
+    ++node->spans()[child];
+    if (height < node->level) {
+      split_if_long(node, child);
+      return child;
+    }
+    return raise(node, child, position);
+  }
+
+  // Lets a new key rise into `node`, and gives its position there.
+  size_t raise(Node*& node, size_t child, size_t position) {
+    split_child(node, child, position);
+    split_if_long(node, child + 1);
+    return split_if_long(node, child) ? child + 2 : child + 1;
+  }
+
+  // A key that rose comes down a level at a time, and joins the two nodes that it parted.
+  template <class Probe>
+  bool erase_below(Node*& node, const Probe& probe) {
+    const auto is_not_above = [&](const Key& key) { return !less_(probe, key); };
+    if (node->level == 0) {
+      const size_t after = node->count_before(is_not_above);
+      if (after == 0 || less_(node->keys()[after - 1], probe)) return false;
+      Node::close_gap(pool_, node, after - 1);
+      return true;
+    }
+    size_t child = node->child_for(is_not_above);
+    node->descend(child);
+    if (child != 0 && !less_(node->keys()[child], probe)) join_children(node, --child);
+    if (!erase_below(node->children()[child], probe)) return false;
+    --node->spans()[child];
+    split_if_long(node, child);
+    return true;
+  }
+
+  // The child's key at `position` rises into `node`.
+  void split_child(Node*& node, size_t child, size_t position) {
+    Node* tail = Node::split(pool_, node->children()[child], position);
+    const uint32_t span = tail->span_of(0, tail->size);
+    Node::open_gap(pool_, node, child + 1);
+    node->keys()[child + 1] = tail->keys()[0];
+    node->children()[child + 1] = tail;
+    node->spans()[child + 1] = span;
+    node->spans()[child] -= span;
+  }
+
+  bool split_if_long(Node*& node, size_t child) {
+    const size_t size = node->children()[child]->size;
+    if (size > Node::kMaxKeys) split_child(node, child, size / 2);
+    return size > Node::kMaxKeys;
+  }
+
+  // The child and the next one.
+  void join_children(Node*& node, size_t child) {
+    Node::join(pool_, node->children()[child], node->children()[child + 1]);
+    node->spans()[child] += node->spans()[child + 1];
+    Node::close_gap(pool_, node, child + 1);
+  }
+
+  void add_level() {
+    Node* above = Node::make(pool_, root_->level + 1U, 2);
+    above->size = 1;
+    // Never compared. It only gives the bytes a value.
+    above->keys()[0] = root_->keys()[0];
+    above->children()[0] = root_;
+    above->spans()[0] = size_;
+    root_ = above;
+  }
+
+  bool has_few_below_root() const {
+    size_t keys = 0;
+    for (size_t child = 0; child < root_->size && keys <= kFlatKeys / 2; ++child)
+      keys += root_->children()[child]->size;
+    return keys <= kFlatKeys / 2;
+  }
+
+  void mend_root() {
+    if (root_->size > Node::kMaxKeys) {
+      add_level();
+      split_if_long(root_, 0);
+    }
+    while (root_->level != 0 && (root_->size == 1 || has_few_below_root())) {
+      while (root_->size > 1) join_children(root_, 0);
+      Node::release(pool_, std::exchange(root_, root_->children()[0]));
+    }
+    if (size_ == 0) Node::release(pool_, std::exchange(root_, nullptr));
+  }
+
+  void release_all(Node* node) {
+    for (size_t child = 0; child < node->size && node->level != 0; ++child)
+      release_all(node->children()[child]);
+    Node::release(pool_, node);
+  }
+
+  template <bool kIsReversed, class Visit>
+  static void visit_below(const Node& node, size_t first, size_t end, Visit& visit) {
+    if (node.level == 0) return visit(std::span<const Key>(node.keys() + first, end - first));
+    // Both become ranks within their children.
+    size_t last = end - 1;
+    const size_t first_child = node.child_at(first);
+    const size_t last_child = node.child_at(last);
+    const auto nth = [&](size_t n) { return kIsReversed ? last_child - n : first_child + n; };
+    const size_t count = last_child - first_child + 1;
+    constexpr size_t kAhead = 3;
+    for (size_t n = 0; n < std::min(count, kAhead); ++n) node.descend(nth(n));
+    for (size_t n = 0; n < count; ++n) {
+      if (n + kAhead < count) node.descend(nth(n + kAhead));
+      const size_t child = nth(n);
+      visit_below<kIsReversed>(*node.children()[child], child == first_child ? first : 0,
+                               child == last_child ? last + 1 : node.spans()[child], visit);
+    }
+  }
+
+  static void count_links(const Node& node, std::vector<size_t>& counts) {
+    counts[node.level] += node.size;
+    for (size_t child = 0; child < node.size && node.level > 1; ++child)
+      count_links(*node.children()[child], counts);
+  }
+
+  // `head` is the key that the node must start with, and null in a level's first node.
+  Status validate_below(const Node& node, size_t level, const Key* head, size_t span,
+                        const Key*& last) const {
+    if (node.level != level) return Error{"a link skips a level"};
+    if (node.size > std::min(Node::kMaxKeys, node.capacity())) return Error{"a node is too long"};
+    if (node.span_of(0, node.size) != span) return Error{"a span does not match the keys below it"};
+    if (head != nullptr &&
+        (node.size == 0 || less_(*head, node.keys()[0]) || less_(node.keys()[0], *head)))
+      return Error{"a link leads to a node that starts with another key"};
+    for (size_t i = 0; i < node.size; ++i) {
+      const Key* key = &node.keys()[i];
+      if (level != 0) {
+        Status below = validate_below(*node.children()[i], level - 1, i == 0 ? head : key,
+                                      node.spans()[i], last);
+        if (!below) return below;
+      } else if (const Key* before = std::exchange(last, key);
+                 before != nullptr && !less_(*before, *key)) {
+        return Error{"the keys are out of order"};
+      }
+    }
+    return {};
+  }
+
+  [[no_unique_address]] Less less_;
+  NodePool pool_;
+  // Null while it is empty. Only the first node of level 0 may have no key.
+  Node* root_ = nullptr;
+  uint64_t random_;
+  uint32_t rise_below_;
+  uint32_t size_ = 0;
+};
+
+}  // namespace winnow

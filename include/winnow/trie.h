@@ -1,0 +1,66 @@
+// An exact map of byte strings in byte order, as a path-compressed radix tree.
+//
+// A field may hold any bytes, and may be a prefix of another. Nothing recurses, so no depth can
+// overflow the stack. Const members may run beside each other. If memory runs out, the process
+// ends.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "winnow/node_pool.h"
+#include "winnow/result.h"
+
+namespace winnow {
+
+class Trie {
+ public:
+  // Of the fields' count, and of each field's and value's bytes.
+  static constexpr size_t kMaxSize = UINT32_MAX - 1;
+
+  // The views last until the trie changes.
+  struct Entry {
+    std::string_view field;
+    std::string_view value;
+  };
+
+  Trie() = default;
+  Trie(Trie&& other) noexcept;
+  Trie& operator=(Trie&&) = delete;
+  ~Trie();
+
+  size_t size() const;
+  size_t memory_bytes() const { return pool_.memory_bytes() + leaf_bytes_; }
+
+  // Gives whether the field is new. Refused beyond kMaxSize.
+  Result<bool> set(std::string_view field, std::string_view value) noexcept;
+  bool erase(std::string_view field) noexcept;
+
+  std::optional<std::string_view> get(std::string_view field) const;
+  // The longest field that `text` starts with.
+  std::optional<Entry> longest_prefix_of(std::string_view text) const;
+  size_t count(std::string_view prefix) const;
+  // Visits the fields that start with `prefix` and come after `after`, in order, until visit()
+  // gives false.
+  void for_each(std::string_view prefix, std::optional<std::string_view> after,
+                const std::function<bool(const Entry&)>& visit) const;
+
+  // Checks the order, the branches and the counts, and names what is broken.
+  Status validate() const;
+
+  // A tagged pointer to a leaf or a branch; 0 for none.
+  using Link = uintptr_t;
+
+ private:
+  Link make_leaf(std::string_view field, std::string_view value);
+  void release_leaf(Link leaf);
+
+  NodePool pool_;
+  Link root_ = 0;
+  size_t leaf_bytes_ = 0;
+};
+
+}  // namespace winnow
