@@ -52,7 +52,8 @@ inline Contents contents_of(SimulatedDisk& disk, Durability durability = Durabil
   return contents_of(server);
 }
 
-// Takes a snapshot with calls of write() between its pieces, and loads it.
+// Takes a snapshot with calls of write() between its pieces, and loads it. It leaves the server
+// empty.
 inline void expect_exact_snapshot(TestServer& server, uint64_t seed,
                                   const std::function<void()>& write) {
   Random random(seed);
@@ -71,7 +72,13 @@ inline void expect_exact_snapshot(TestServer& server, uint64_t seed,
   for (const Journal::Block& block : walk.changes().take())
     ASSERT_TRUE(replayer.apply(*block, Replayer::Base::kWalked));
   ASSERT_EQ(contents_of(loaded), contents_of(server));
-  ASSERT_EQ(loaded.used_memory(), server.used_memory());
+  // Key by key, because two keys share a name table in one server by chance, and not in the other.
+  for (const auto& [key, digest] : contents_of(server)) {
+    const Words usage{"MEMORY", "USAGE", key};
+    ASSERT_EQ(TestClient{loaded}(usage), TestClient{server}(usage));
+    for (TestServer* both : {&loaded, &server}) TestClient{*both}({"DEL", key});
+  }
+  ASSERT_EQ(loaded.used_memory() + server.used_memory(), 0U);
 }
 
 }  // namespace winnow::test
