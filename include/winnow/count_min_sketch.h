@@ -78,6 +78,7 @@ class CountMinSketch {
   // `high` is null unless the sketch is wide. Neither need be aligned.
   void copy_words(uint64_t first, uint64_t count, char* low, char* high,
                   const ShardGuard* guard) const;
+  uint64_t highest_count(uint64_t first_word, uint64_t words, const ShardGuard* guard) const;
   // `high` is empty, or as long as `low`.
   void load_words(uint64_t first, std::string_view low, std::string_view high);
   void widen();

@@ -11,6 +11,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -30,10 +32,33 @@ struct SkipListParams {
   uint64_t seed = 0;
 };
 
+// The figures of one or more lists.
+struct SkipListCensus {
+  // How many keys each level has, from level 0.
+  std::vector<uint64_t> keys_by_level;
+  // How many keys are found with each count of comparisons.
+  std::vector<uint64_t> keys_by_comparisons;
+  size_t pool_used_bytes = 0;
+  size_t pool_bytes = 0;
+
+  // So many find this share of the keys.
+  size_t comparisons_for(double share) const {
+    const uint64_t all = keys_by_level.empty() ? 0 : keys_by_level[0];
+    double missing = share * static_cast<double>(all);
+    size_t comparisons = 0;
+    for (; comparisons + 1 < keys_by_comparisons.size(); ++comparisons) {
+      missing -= static_cast<double>(keys_by_comparisons[comparisons]);
+      if (missing <= 0) break;
+    }
+    return comparisons;
+  }
+};
+
 template <class Key, class Less = std::less<>>
 class SkipList {
  public:
   static constexpr size_t kMaxSize = UINT32_MAX;
+  static constexpr size_t kMaxBatch = 64;
 
   explicit SkipList(SkipListParams params = {}, Less less = {})
       : less_(std::move(less)),
@@ -81,16 +106,33 @@ class SkipList {
     return true;
   }
 
-  // Null if no key equals the probe. A pointer to a key lasts until the list changes.
+  // Puts the key in the place of the one that equals it, which is there.
+  void replace(const Key& key) {
+    const auto is_not_above = [&](const Key& other) { return !less_(key, other); };
+    Node* node = root_;
+    for (bool has_risen = false; node->level != 0;) {
+      const size_t child = node->child_for(is_not_above);
+      has_risen = has_risen || (child != 0 && !less_(node->keys()[child], key));
+      if (has_risen) node->keys()[child] = key;
+      node = node->children()[child];
+    }
+    node->keys()[node->count_before(is_not_above) - 1] = key;
+  }
+
+  // Both give null if there is no such key. A pointer to a key lasts until the list changes.
   template <class Probe>
   const Key* find(const Probe& probe) const {
+    const Key* last = last_not_above(probe);
+    return last != nullptr && !less_(*last, probe) ? last : nullptr;
+  }
+  template <class Probe>
+  const Key* last_not_above(const Probe& probe) const {
     if (root_ == nullptr) return nullptr;
     const auto is_not_above = [&](const Key& key) { return !less_(probe, key); };
     const Node* node = root_;
     while (node->level != 0) node = node->descend(node->child_for(is_not_above));
     const size_t after = node->count_before(is_not_above);
-    return after != 0 && !less_(node->keys()[after - 1], probe) ? &node->keys()[after - 1]
-                                                                : nullptr;
+    return after != 0 ? &node->keys()[after - 1] : nullptr;
   }
 
   // How many keys `is_before` holds for. They are the lowest ones.
@@ -112,6 +154,29 @@ class SkipList {
     return count_before([&](const Key& key) { return less_(key, probe); });
   }
 
+  // For each of up to kMaxBatch probes, how many keys are not above it. The searches take turns,
+  // so that their cache misses overlap; with no `counts` that is all that it is for. A comparison
+  // that must wait for other memory can say so: must_wait(probe, key) prefetches, and gives true.
+  template <class Probe, class MustWait>
+  void count_not_above(std::span<const Probe> probes, size_t* counts, MustWait must_wait) const {
+    std::array<Search, kMaxBatch> all;
+    const std::span<Search> searches = std::span(all).first(probes.size());
+    if (counts != nullptr) std::fill_n(counts, probes.size(), 0);
+    if (root_ == nullptr) return;
+    for (Search& search : searches) search.node = root_;
+    for (size_t level = root_->level;; --level) {
+      search_nodes(probes, searches, must_wait);
+      for (size_t i = 0; i < searches.size(); ++i) {
+        const Node* node = searches[i].node;
+        const size_t passed = searches[i].first - (level != 0 ? 1U : 0U);
+        if (level != 0) searches[i].node = node->descend(passed);
+        if (counts != nullptr) counts[i] += node->span_of(0, passed);
+      }
+      if (level == 0) return;
+    }
+  }
+  void prefetch_top() const { prefetch_line(root_); }
+
   // The rank is below size().
   const Key& at(size_t rank) const {
     const Node* node = root_;
@@ -132,27 +197,97 @@ class SkipList {
       visit_below<true>(*root_, first, std::min(end, size()), visit);
   }
 
-  // How many keys each level has, from level 0. It reads no node of that level.
-  std::vector<size_t> keys_by_level() const {
-    std::vector<size_t> counts(root_ != nullptr ? root_->level + size_t{1} : 1);
-    counts[0] = size_;
-    if (counts.size() > 1) count_links(*root_, counts);
+  // It reads no node of level 0.
+  void add_to(SkipListCensus& census) const {
+    census.pool_used_bytes += pool_.used_bytes();
+    census.pool_bytes += pool_.memory_bytes();
+    if (root_ == nullptr) return;
+    count_in(census.keys_by_level, 0, size_);
+    if (root_->level == 0)
+      return count_in(census.keys_by_comparisons, comparisons_among(size_), size_);
+    count_below(*root_, 0, census);
     // A level's first link has no key.
-    for (size_t level = 1; level < counts.size(); ++level) --counts[level];
-    return counts;
+    for (size_t level = 1; level <= root_->level; ++level) --census.keys_by_level[level];
   }
 
-  // Checks the order, the links and the spans, and names what is broken.
-  Status validate() const {
+  // Calls visit(level, keys, spans) for each node, in order, the top level first. Level 0 has no
+  // spans. Above it, a level's first link has a span but no key.
+  template <class Visit>
+  void for_each_node(Visit visit) const {
+    for (std::vector<const Node*> nodes(root_ != nullptr ? 1 : 0, root_); !nodes.empty();) {
+      std::vector<const Node*> below;
+      for (const Node* node : nodes) {
+        const size_t links = node->level != 0 ? node->size : 0;
+        visit(node->level,
+              std::span(node->keys(), node->size).subspan(links != 0 && below.empty() ? 1 : 0),
+              std::span(node->spans(), links));
+        below.insert(below.end(), node->children(), node->children() + links);
+      }
+      nodes.swap(below);
+    }
+  }
+
+  // Checks the order, the links and the spans of the nodes that hold the ranks [first, end], and
+  // names what is broken.
+  Status validate(size_t first = 0, size_t end = kMaxSize) const {
     if (root_ == nullptr) return size_ == 0 ? Status{} : Error{"the size does not match the keys"};
-    const Key* last = nullptr;
-    return validate_below(*root_, root_->level, nullptr, size_, last);
+    Audit audit{first, end};
+    return validate_below(*root_, root_->level, nullptr, size_, audit);
   }
 
  private:
   using Node = SkipNode<Key>;
   static constexpr size_t kNowhere = SIZE_MAX;
   static constexpr size_t kFlatKeys = 64;
+
+  // The steps of first_not(), over the keys [first, first + count).
+  struct Search {
+    const Node* node;
+    uint32_t first;
+    uint32_t count;
+  };
+  struct Audit {
+    size_t first_rank;
+    size_t end_rank;
+    size_t rank = 0;
+    const Key* last = nullptr;
+  };
+
+  // Gives false if it stopped at a comparison that must wait. It does not stop at that one again.
+  template <class Probe, class MustWait>
+  bool advance(Search& search, const Probe& probe, bool has_waited, MustWait& must_wait) const {
+    const Key* keys = search.node->keys();
+    uint32_t first = search.first;
+    uint32_t count = search.count;
+    for (; count != 0; has_waited = false) {
+      const uint32_t half = std::max(count / 2, 1U);
+      const Key& key = keys[first + half - 1];
+      if (must_wait(probe, key) && !has_waited) break;
+      first += half & (static_cast<uint32_t>(less_(probe, key)) - 1U);
+      count -= half;
+    }
+    search.first = first;
+    search.count = count;
+    return count == 0;
+  }
+
+  template <class Probe, class MustWait>
+  void search_nodes(std::span<const Probe> probes, std::span<Search> searches,
+                    MustWait& must_wait) const {
+    uint64_t waiting = 0;
+    for (size_t i = 0; i < searches.size(); ++i) {
+      Search& search = searches[i];
+      search.first = search.node->level != 0 ? 1 : 0;
+      search.count = search.node->size - search.first;
+      if (!advance(search, probes[i], false, must_wait)) waiting |= uint64_t{1} << i;
+    }
+    while (waiting != 0) {
+      for (uint64_t left = waiting; left != 0; left &= left - 1) {
+        const auto i = static_cast<size_t>(std::countr_zero(left));
+        if (advance(searches[i], probes[i], true, must_wait)) waiting ^= uint64_t{1} << i;
+      }
+    }
+  }
 
   uint32_t draw_height() {
     for (uint32_t height = 0;; ++height) {
@@ -287,32 +422,53 @@ class SkipList {
     }
   }
 
-  static void count_links(const Node& node, std::vector<size_t>& counts) {
-    counts[node.level] += node.size;
-    for (size_t child = 0; child < node.size && node.level > 1; ++child)
-      count_links(*node.children()[child], counts);
+  static void count_in(std::vector<uint64_t>& counts, size_t index, uint64_t amount) {
+    if (index >= counts.size()) counts.resize(index + 1);
+    counts[index] += amount;
+  }
+  static size_t comparisons_among(size_t keys) {
+    return keys == 0 ? 0 : static_cast<size_t>(std::bit_width(keys - 1)) + 1;
+  }
+  static void count_below(const Node& node, size_t comparisons, SkipListCensus& census) {
+    comparisons += comparisons_among(node.size - size_t{1});
+    count_in(census.keys_by_level, node.level, node.size);
+    for (size_t child = 0; child < node.size; ++child) {
+      if (node.level > 1) {
+        count_below(*node.children()[child], comparisons, census);
+      } else if (const uint32_t span = node.spans()[child]; span != 0) {
+        count_in(census.keys_by_comparisons, comparisons + comparisons_among(span), span);
+      }
+    }
   }
 
   // `head` is the key that the node must start with, and null in a level's first node.
   Status validate_below(const Node& node, size_t level, const Key* head, size_t span,
-                        const Key*& last) const {
+                        Audit& audit) const {
+    if (audit.rank + span < audit.first_rank || audit.rank > audit.end_rank) {
+      audit.rank += span;
+      return {};
+    }
     if (node.level != level) return Error{"a link skips a level"};
     if (node.size > std::min(Node::kMaxKeys, node.capacity())) return Error{"a node is too long"};
     if (node.span_of(0, node.size) != span) return Error{"a span does not match the keys below it"};
     if (head != nullptr &&
         (node.size == 0 || less_(*head, node.keys()[0]) || less_(node.keys()[0], *head)))
       return Error{"a link leads to a node that starts with another key"};
+    if (level == 0) return validate_order(node, audit);
     for (size_t i = 0; i < node.size; ++i) {
-      const Key* key = &node.keys()[i];
-      if (level != 0) {
-        Status below = validate_below(*node.children()[i], level - 1, i == 0 ? head : key,
-                                      node.spans()[i], last);
-        if (!below) return below;
-      } else if (const Key* before = std::exchange(last, key);
-                 before != nullptr && !less_(*before, *key)) {
-        return Error{"the keys are out of order"};
-      }
+      Status below = validate_below(*node.children()[i], level - 1, i == 0 ? head : &node.keys()[i],
+                                    node.spans()[i], audit);
+      if (!below) return below;
     }
+    return {};
+  }
+
+  Status validate_order(const Node& node, Audit& audit) const {
+    for (const Key& key : std::span(node.keys(), node.size)) {
+      const Key* before = std::exchange(audit.last, &key);
+      if (before != nullptr && !less_(*before, key)) return Error{"the keys are out of order"};
+    }
+    audit.rank += node.size;
     return {};
   }
 

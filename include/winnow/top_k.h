@@ -97,6 +97,9 @@ class TopK {
   // The highest count first.
   std::vector<Listed> list() const;
 
+  // Checks the places [first, end) of the list, and names what is broken.
+  Status validate(size_t first, size_t end) const;
+
   void prefetch(Items items) const;
   void warm_up() const;
 

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "winnow/node_pool.h"
@@ -48,8 +49,17 @@ class Trie {
   void for_each(std::string_view prefix, std::optional<std::string_view> after,
                 const std::function<bool(const Entry&)>& visit) const;
 
+  // Starts loading what is read to find each of up to kMaxBatch fields, or the first `following`
+  // fields under each as a prefix. The searches take turns, so that their cache misses overlap.
+  static constexpr size_t kMaxBatch = 64;
+  void prefetch(std::span<const std::string_view> fields, size_t following = 1) const;
+
   // Checks the order, the branches and the counts, and names what is broken.
   Status validate() const;
+  // The same, up to the `most`-th field after `after`. Gives that field, unless it met the end.
+  Result<std::optional<std::string_view>> validate(std::optional<std::string_view> after,
+                                                   size_t most) const;
+  const NodePool& pool() const { return pool_; }
 
   // A tagged pointer to a leaf or a branch; 0 for none.
   using Link = uintptr_t;

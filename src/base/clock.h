@@ -8,6 +8,7 @@ namespace winnow {
 // Milliseconds since 1970, the unit of every stored time.
 using UnixMillis = int64_t;
 
+inline constexpr UnixMillis kNever = INT64_MAX;
 inline constexpr int64_t kNanosPerMilli = 1'000'000;
 
 inline int64_t unix_nanos() {

@@ -3,7 +3,6 @@
 // value, or prefixes that differ from a stored one in their last byte.
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <random>
 #include <set>
 #include <stdexcept>
@@ -131,15 +130,6 @@ std::vector<std::string> make_uuids(uint64_t count) {
                        high & 0xfffU, 0x8000U | (low >> 50U), low & 0xffff'ffff'ffffU);
   }
   return uuids;
-}
-
-std::vector<std::string> read_words(const std::string& path) {
-  std::ifstream file(path);
-  std::set<std::string> distinct;
-  for (std::string word; file >> word;) distinct.insert(word);
-  std::vector<std::string> words(distinct.begin(), distinct.end());
-  std::ranges::shuffle(words, std::mt19937_64(words.size()));
-  return words;
 }
 
 struct Type {

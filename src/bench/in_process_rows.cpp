@@ -13,6 +13,7 @@
 #include "types/bloom/bloom_value.h"
 #include "types/count_min/count_min_value.h"
 #include "types/layered/hosts.h"
+#include "types/sorted_set/sorted_set_value.h"
 #include "winnow/counting_filter.h"
 #include "winnow/cuckoo_filter.h"
 #include "winnow/hyperloglog.h"
@@ -159,6 +160,39 @@ class HotCountMin : HotKey {
   }
 };
 
+// An add gives a member a score from its hash; a query looks its score up.
+class HotSortedSet : HotKey {
+ public:
+  explicit HotSortedSet(uint64_t /*capacity*/) {
+    auto value = SortedSetValue::create(keyspace_.budget(), 16);
+    static_cast<SortedSetValue&>(**value).set_compact(false);
+    install(std::move(value));
+  }
+
+  void use(Items items, bool adds) {
+    KeyAccess keys(keyspace_, 0);
+    keys.lock(key_, LockMode::kShared);
+    auto& value = static_cast<SortedSetValue&>(*keys.find(key_)->value());
+    const auto name_of = [&](size_t i) { return items[i]; };
+    std::array<double, kBatch> scores;
+    if (!adds) {
+      return value.find(keys, items.size(), name_of,
+                        [&](size_t i, const std::optional<Member>& member) {
+                          static_cast<volatile double&>(scores[i]) = member ? member->score : 0;
+                        });
+    }
+    const Allowance allowance = value.allow(keys.budget(), items.size(), items.size() * kItemBytes);
+    SortedSetValue::Writer writer(value, keys, key_);
+    writer.for_each_group(items.size(), name_of, [&](const Shards::Group& group) {
+      for (size_t i = 0; i < group.names.size(); ++i)
+        scores[i] = static_cast<uint32_t>(hash_item(group.names[i].bytes).low);
+      group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
+      for (size_t i = 0; i < group.names.size(); ++i)
+        writer.put(group.set, group.names[i], scores[i], Member::kNoDeadline);
+    });
+  }
+};
+
 // A layered filter under the server's shard locks.
 template <class Filter>
 class HotLayeredFilter {
@@ -297,6 +331,25 @@ void run_in_process_rows(const Plan& plan, Report& report) {
   run_rows_of<CountingFilter, HotLayeredFilter<CountingFilter>>("counting", plan, report);
   run_sketch_libraries(plan, report);
   run_thread_rows<HotCountMin>("cms", 1.6, plan, report);
+  // A member takes ten times as long as a filter's item.
+  Plan smaller = plan;
+  smaller.scale /= 10;
+  run_thread_rows<HotSortedSet>("zset", 1.6, smaller, report);
+  run_sketch_adds(
+      "zset", smaller, report, [] { return std::make_unique<SortedSet>(); },
+      [](const std::unique_ptr<SortedSet>& set, Items items) {
+        std::array<SortedSet::Name, SortedSet::kMaxBatch> names;
+        std::array<double, SortedSet::kMaxBatch> scores;
+        for (size_t count = 0; !items.empty(); items = items.subspan(count)) {
+          count = std::min(items.size(), names.size());
+          for (size_t i = 0; i < count; ++i) {
+            names[i] = items[i];
+            scores[i] = static_cast<uint32_t>(hash_item(items[i]).low);
+          }
+          set->prefetch(std::span(names).first(count), std::span(scores).first(count));
+          for (size_t i = 0; i < count; ++i) set->put(names[i], scores[i]);
+        }
+      });
 }
 
 }  // namespace winnow::bench

@@ -42,13 +42,13 @@ void add_custom_options(CLI::App& app, Workload& custom) {
   add("--items", custom.items_per_round, "Items a round")->check(positive);
   add("--item-bytes", custom.dataset.item_bytes, "Size of an item or value")
       ->check(CLI::Range(8, 1 << 24));
-  add("--keys", custom.dataset.keys, "Filters, sketches or strings")->check(positive);
+  add("--keys", custom.dataset.keys, "Keys of the command's type")->check(positive);
   add("--capacity", custom.dataset.capacity,
       "Of each filter; 0 leaves it to the first add. A sketch's width or compression");
   add("--error", custom.dataset.error, "Of each filter, with --capacity");
   add("--universe", custom.dataset.universe,
       "Draw from so many items, where adds would bring new ones");
-  add("--preload", custom.dataset.preloaded, "Items in all filters before the clock starts");
+  add("--preload", custom.dataset.preloaded, "Items in all keys before the clock starts");
   group
       .add_flag_callback(
           "--window", [&] { custom.dataset.kind = Kind::kWindow; },
@@ -59,6 +59,17 @@ void add_custom_options(CLI::App& app, Workload& custom) {
           "--consecutive", [&] { custom.dataset.form = ItemForm::kConsecutiveIntegers; },
           "Use consecutive integers as items")
       ->needs(command);
+  add("--shards", custom.dataset.shards, "Of each sorted set; 0 is a plain one");
+  const std::map<std::string, ScoreForm> scores{{"integers", ScoreForm::kIntegers},
+                                                {"fractions", ScoreForm::kFractions},
+                                                {"timestamps", ScoreForm::kTimestamps},
+                                                {"ties", ScoreForm::kTies},
+                                                {"equal", ScoreForm::kEqual}};
+  add("--scores", custom.dataset.scores,
+      "Of sorted sets: integers, fractions, timestamps, ties or equal")
+      ->transform(CLI::CheckedTransformer(scores, CLI::ignore_case).description(""))
+      ->type_name("NAME")
+      ->default_str("integers");
   const std::map<std::string, Distribution> distributions{{"uniform", Distribution::kUniform},
                                                           {"skewed", Distribution::kSkewed},
                                                           {"hot", Distribution::kHot}};
@@ -101,8 +112,11 @@ void run_rows(Options options) {
             .scale = options.scale};
   for (const std::string& peer : options.peers) plan.targets.emplace_back(peer, options.password);
   Report report(options.as_json);
+  std::vector<std::string> words;
+  if (!options.words_file.empty()) words = read_words(options.words_file);
   if (Workload& custom = options.custom; custom.command.empty()) {
-    run_speed_rows(plan, standard_workloads(), report);
+    run_speed_rows(plan, standard_workloads(words), report);
+    run_sorted_set_rows(plan, report);
     run_accuracy_rows(plan, report);
     run_error_table_rows(plan, options.words_file, report);
     run_sketch_rows(plan, options.text_file, report);
@@ -111,6 +125,7 @@ void run_rows(Options options) {
     run_skip_list_rows(plan, report);
   } else {
     complete(custom);
+    if (!words.empty()) custom.dataset.words = &words;
     run_speed_rows(plan, {custom}, report);
   }
   if (options.lists) return;
@@ -140,7 +155,7 @@ int run(int argc, const char* const* argv) {
       ->check(CLI::Range(1e-6, 10.0))
       ->capture_default_str();
   app.add_option("--words", options.words_file,
-                 "A word list, one a line, for the errors-*-words rows")
+                 "A word list, one a line, for the errors-*-words, trie-* and vmap-* rows")
       ->check(CLI::ExistingFile);
   app.add_option("--text", options.text_file, "A text, for the sketch-*-words rows")
       ->check(CLI::ExistingFile);

@@ -47,7 +47,8 @@ struct Plan {
   }
 };
 
-std::vector<Workload> standard_workloads();
+// The tries and versioned maps hold the words, or made-up names if there are none.
+std::vector<Workload> standard_workloads(const std::vector<std::string>& words);
 // Each round runs on every target in turn. The ratio is the rounds' median, to the fastest peer.
 void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report);
 // Memory, and the error rate on items that were never added.
@@ -60,6 +61,7 @@ void run_sketch_rows(const Plan& plan, const std::string& text_file, Report& rep
 void run_storage_rows(const Plan& plan, Report& report);
 // The library, and two threads on one filter. They need no server.
 void run_in_process_rows(const Plan& plan, Report& report);
+void run_sorted_set_rows(const Plan& plan, Report& report);
 void run_skip_list_rows(const Plan& plan, Report& report);
 
 }  // namespace winnow::bench

@@ -42,7 +42,8 @@ Row measure(const Workload& workload, const std::vector<Target>& targets, uint64
   for (uint64_t round = 0; round < rounds; ++round) {
     const Script script = build_round(workload, round);
     const bool is_same_for_peers =
-        targets.size() == 1 || workload.dataset == workload.dataset.for_peer();
+        targets.size() == 1 || (workload.dataset == workload.dataset.for_peer() &&
+                                workload.command == workload.for_peer().command);
     const Script peer_script =
         is_same_for_peers ? Script{} : build_round(workload.for_peer(), round);
     for (size_t turn = 0; turn < targets.size(); ++turn) {
@@ -91,7 +92,7 @@ class LoadedDataset {
 
 }  // namespace
 
-std::vector<Workload> standard_workloads() {
+std::vector<Workload> standard_workloads(const std::vector<std::string>& words) {
   constexpr uint64_t kMillion = 1'000'000;
   constexpr Traffic kBatched{.connections = 8, .pipeline = 4};
   constexpr Traffic kPipelined{.connections = 8, .pipeline = 64};
@@ -120,6 +121,21 @@ std::vector<Workload> standard_workloads() {
   constexpr Dataset kTopK{.kind = Kind::kTopK, .capacity = 2000, .universe = kMillion};
   constexpr Dataset kDigest{
       .kind = Kind::kTDigest, .capacity = 100, .preloaded = kMillion, .form = ItemForm::kLatencies};
+  constexpr Dataset kNoMembers{.kind = Kind::kSortedSet, .item_bytes = 12};
+  const auto members = [](ScoreForm scores, uint32_t shards = 0) {
+    return Dataset{.kind = Kind::kSortedSet,
+                   .preloaded = 2 * kMillion,
+                   .item_bytes = 12,
+                   .universe = 2 * kMillion,
+                   .scores = scores,
+                   .shards = shards};
+  };
+  const Dataset ranked = members(ScoreForm::kIntegers);
+  const uint64_t word_count = words.empty() ? 660'000 : words.size();
+  const auto fields = [&](Kind kind, uint64_t preloaded) {
+    return Dataset{.kind = kind, .preloaded = preloaded, .words = words.empty() ? nullptr : &words};
+  };
+  constexpr Distribution kUniform = Distribution::kUniform;
   return {
       {"bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 10},
       {"bf-mexists", "BF.MEXISTS", kLarge, 100, kBatched, 6 * kMillion, 10},
@@ -169,6 +185,26 @@ std::vector<Workload> standard_workloads() {
       {"tdigest-add", "TDIGEST.ADD", kDigest, 100, kBatched, 3 * kMillion, 2},
       {"tdigest-add-p64", "TDIGEST.ADD", kDigest, 1, kPipelined, kMillion},
       {"tdigest-quantile-p64", "TDIGEST.QUANTILE", kDigest, 1, kPipelined, 500'000},
+      {"zadd-p64", "ZADD", kNoMembers, 1, kPipelined, 2 * kMillion, 3, kUniform, true},
+      {"zscore-p64", "ZSCORE", ranked, 1, kPipelined, kMillion, 3},
+      {"zrank-p64", "ZRANK", ranked, 1, kPipelined, kMillion, 3},
+      {"zrange-100", "ZRANGE", ranked, 1, kBatched, 50'000, 4},
+      {"zadd-update-p64", "ZADD", ranked, 1, kPipelined, 500'000, 3},
+      {"zincrby-p64", "ZINCRBY", ranked, 1, kPipelined, 500'000, 3},
+      {"zincrby-ties-p64", "ZINCRBY", members(ScoreForm::kTies), 1, kPipelined, 500'000, 3},
+      {"zrange-100-fractions", "ZRANGE", members(ScoreForm::kFractions), 1, kBatched, 50'000, 4},
+      {"zincrby-sharded-p64", "ZINCRBY", members(ScoreForm::kIntegers, 8), 1, kPipelined, 500'000,
+       3},
+      {"zrank-sharded-p64", "ZRANK", members(ScoreForm::kIntegers, 8), 1, kPipelined, 500'000},
+      {"trie-set-p64", "TRIE.SET", fields(Kind::kTrie, 0), 1, kPipelined, word_count, 3, kUniform,
+       true},
+      {"trie-prefix-p64", "TRIE.PREFIX", fields(Kind::kTrie, word_count), 1, kPipelined, 500'000,
+       3},
+      {"trie-get-p64", "TRIE.GET", fields(Kind::kTrie, word_count), 1, kPipelined, kMillion},
+      {"vmap-put-p64", "VMAP.PUT", fields(Kind::kVersionedMap, 0), 1, kPipelined, word_count, 0,
+       kUniform, true},
+      {"vmap-get-p64", "VMAP.GET", fields(Kind::kVersionedMap, word_count), 1, kPipelined,
+       kMillion},
       {"set-p64", "SET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-p64", "GET", kStrings, 1, kPipelined, 2 * kMillion, 2},
       {"get-hot-key", "GET", kStrings, 1, kPipelined, 2 * kMillion, 0, Distribution::kHot},
@@ -181,6 +217,7 @@ std::vector<Workload> standard_workloads() {
       {"fsync-pfadd", "PFADD", kDays, 100, kBatched, 3 * kMillion},
       {"fsync-topk-add", "TOPK.ADD", kTopK, 100, kBatched, 3 * kMillion, 0, Distribution::kSkewed},
       {"fsync-tdigest-add", "TDIGEST.ADD", kDigest, 100, kBatched, 3 * kMillion},
+      {"fsync-zincrby-p64", "ZINCRBY", ranked, 1, kPipelined, 500'000},
       {"fsync-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
   };
 }
@@ -194,6 +231,7 @@ void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Re
          {&dataset.keys, &dataset.capacity, &dataset.preloaded, &workload.items_per_round}) {
       *count = plan.scaled(*count);
     }
+    if (dataset.is_ordered()) dataset.universe = plan.scaled(dataset.universe);
     const std::string peer_command = workload.for_peer().command;
     const auto targets = workload.is_durable() ? plan.durable_targets(workload.name, peer_command)
                                                : plan.targets_with(peer_command);

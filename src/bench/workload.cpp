@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <random>
+#include <fstream>
+#include <set>
 
 #include "base/xxh3.h"
+#include "bench/draws.h"
+#include "bench/ordered_workload.h"
 
 namespace winnow::bench {
 namespace {
@@ -48,32 +51,28 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"TDIGEST.ADD", Kind::kTDigest, Action::kAdd, true},
     {"TDIGEST.CDF", Kind::kTDigest, Action::kQuery, true},
     {"TDIGEST.QUANTILE", Kind::kTDigest, Action::kQuantile, true},
+    {"ZADD", Kind::kSortedSet, Action::kAdd, true},
+    {"ZADDEX", Kind::kSortedSet, Action::kAdd, true},
+    {"ZINCRBY", Kind::kSortedSet, Action::kSet, false},
+    {"ZSCORE", Kind::kSortedSet, Action::kQuery, false},
+    {"ZMSCORE", Kind::kSortedSet, Action::kQuery, true},
+    {"ZRANK", Kind::kSortedSet, Action::kQuery, false},
+    {"ZCOUNT", Kind::kSortedSet, Action::kQuery, false},
+    {"ZRANGE", Kind::kSortedSet, Action::kQuery, false},
+    {"ZRANGEBYLEX", Kind::kSortedSet, Action::kQueryRange, false},
+    {"ZREM", Kind::kSortedSet, Action::kDelete, true},
+    {"ZPOPMIN", Kind::kSortedSet, Action::kDelete, false},
+    {"TRIE.SET", Kind::kTrie, Action::kAdd, false},
+    {"TRIE.GET", Kind::kTrie, Action::kQuery, false},
+    {"TRIE.PREFIX", Kind::kTrie, Action::kQueryRange, false},
+    {"VMAP.PUT", Kind::kVersionedMap, Action::kAdd, false},
+    {"VMAP.GET", Kind::kVersionedMap, Action::kQuery, false},
 });
 
 constexpr uint64_t kMaxRange = 1024;
 constexpr uint64_t kSetupBatch = 100;
 // Bounds the memory of requests that are not timed.
 constexpr uint64_t kSetupSlice = 1'000'000;
-
-class Draws {
- public:
-  Draws(Distribution distribution, uint64_t seed) : distribution_(distribution), engine_(seed) {}
-
-  // From [0, count).
-  uint64_t next(uint64_t count) {
-    const double u = std::uniform_real_distribution<double>()(engine_);
-    if (distribution_ == Distribution::kSkewed) {
-      const auto rank = static_cast<uint64_t>(std::pow(static_cast<double>(count + 1), u));
-      return std::min(rank, count) - 1;
-    }
-    return distribution_ == Distribution::kHot && u < 0.9 ? 0 : engine_() % count;
-  }
-  bool coin() { return engine_() % 2 == 0; }
-
- private:
-  Distribution distribution_;
-  std::mt19937_64 engine_;
-};
 
 template <class Write>
 void for_each_key(const Target& target, const Dataset& dataset, Write write) {
@@ -165,19 +164,35 @@ const Operation& operation_named(std::string_view command) {
 
 Dataset Dataset::for_peer() const {
   Dataset dataset = *this;
-  if (kind > Kind::kCuckoo) dataset.kind = Kind::kBloom;
+  if (kind > Kind::kCuckoo) dataset.kind = is_ordered() ? Kind::kSortedSet : Kind::kBloom;
+  if (kind > Kind::kSortedSet) dataset.scores = ScoreForm::kEqual;
+  dataset.shards = 0;
   return dataset;
 }
 
 Workload Workload::for_peer() const {
   Workload workload = *this;
   workload.dataset = dataset.for_peer();
-  if (workload.dataset == dataset) return workload;
+  if (command == "ZADDEX") workload.command = "ZADD";
+  if (workload.dataset.kind == dataset.kind) return workload;
   const Action action = operation_named(command).action;
+  if (dataset.is_ordered()) {
+    workload.command = operation_for(Kind::kSortedSet, action, action == Action::kAdd).command;
+    return workload;
+  }
   const bool writes = action == Action::kAdd || action == Action::kDelete;
   workload.command =
       operation_for(Kind::kBloom, writes ? Action::kAdd : Action::kQuery, batch > 1).command;
   return workload;
+}
+
+std::vector<std::string> read_words(const std::string& path) {
+  std::ifstream file(path);
+  std::set<std::string> distinct;
+  for (std::string word; file >> word;) distinct.insert(word);
+  std::vector<std::string> words(distinct.begin(), distinct.end());
+  std::ranges::shuffle(words, std::mt19937_64(words.size()));
+  return words;
 }
 
 std::string item_name(uint64_t number, size_t bytes) {
@@ -214,6 +229,7 @@ uint64_t sweep_items(const Target& target, const Dataset& dataset, Action action
 
 void create_dataset(const Target& target, const Dataset& dataset) {
   remove_dataset(target, dataset);
+  if (dataset.is_ordered()) return fill_ordered(target, dataset);
   if (dataset.kind == Kind::kStrings) {
     const std::string value = item_name(0, dataset.item_bytes);
     return for_each_key(target, dataset, [&](Script& script, const std::string& key) {
@@ -234,6 +250,7 @@ void remove_dataset(const Target& target, const Dataset& dataset) {
 
 Script build_round(const Workload& workload, uint64_t round) {
   const Dataset& dataset = workload.dataset;
+  if (dataset.is_ordered()) return build_ordered_round(workload, round);
   Draws draws(workload.distribution, round);
   const uint64_t held_per_key = std::max<uint64_t>(1, dataset.preloaded / dataset.keys);
   // Queries miss with the items just above the preloaded ones, and adds bring those above these.

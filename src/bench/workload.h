@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "bench/script.h"
 #include "bench/target.h"
@@ -23,7 +24,7 @@ enum class Distribution : uint8_t {
   kHot,
 };
 
-// RedisBloom lacks those from kWindow on.
+// The peers lack those from kWindow on, but for kSortedSet.
 enum class Kind : uint8_t {
   kStrings,
   kCountMin,
@@ -34,8 +35,14 @@ enum class Kind : uint8_t {
   kCuckoo,
   kWindow,
   kCounting,
-  kRange
+  kRange,
+  kSortedSet,
+  kVersionedMap,
+  kTrie
 };
+
+// kTies are a hundred different ones, and an increment of them is 1.
+enum class ScoreForm : uint8_t { kIntegers, kFractions, kTimestamps, kTies, kEqual };
 
 enum class ItemForm : uint8_t { kNames, kScatteredIntegers, kConsecutiveIntegers, kLatencies };
 
@@ -73,8 +80,15 @@ struct Dataset {
   ItemForm form = ItemForm::kNames;
   // Adds draw from so many items. With 0, each brings a new one.
   uint64_t universe = 0;
+  ScoreForm scores = ScoreForm::kIntegers;
+  // Of a sorted set; 0 is a plain one.
+  uint32_t shards = 0;
+  // If not null, an ordered structure's names.
+  const std::vector<std::string>* words = nullptr;
 
-  // RedisBloom has a Bloom filter in the place of the kinds that it lacks.
+  bool is_ordered() const { return kind >= Kind::kSortedSet; }
+  // A peer has a Bloom filter in the place of another filter, and a sorted set in that of a trie or
+  // a versioned map.
   Dataset for_peer() const;
   bool operator==(const Dataset&) const = default;
 };
@@ -97,6 +111,8 @@ struct Workload {
   Workload for_peer() const;
 };
 
+// Without repeats, and shuffled.
+std::vector<std::string> read_words(const std::string& path);
 std::string item_name(uint64_t number, size_t bytes);
 std::string key_name(const Dataset& dataset, uint64_t number);
 

@@ -1,6 +1,5 @@
 #include "command/call.h"
 
-#include <new>
 #include <string>
 
 namespace winnow {
@@ -14,6 +13,9 @@ void write_stats(resp::ReplyWriter& reply, const Stats& figures) {
       *count <= INT64_MAX ? reply.count(*count) : reply.bulk(std::to_string(*count));
     } else if (const auto* real = std::get_if<double>(&figure)) {
       reply.real(*real);
+    } else if (const auto* histogram = std::get_if<Histogram>(&figure)) {
+      reply.array(histogram->size);
+      reply.counts(histogram->counts());
     } else {
       reply.bulk(std::get<std::string_view>(figure));
     }
@@ -21,16 +23,7 @@ void write_stats(resp::ReplyWriter& reply, const Stats& figures) {
 }
 
 void invoke(Call& call, void (*handler)(Call&)) {
-  const size_t start = call.reply.position();
-  try {
-    handler(call);
-  } catch (const resp::ReplyTooLarge& error) {
-    call.reply.rewind(start);
-    call.refuse_all(std::string_view(error.what()));
-  } catch (const std::bad_alloc&) {
-    call.reply.rewind(start);
-    call.refuse_all(std::string_view("OOM the system refused to give more memory"));
-  }
+  write_or_refuse(call.reply, call.run.size(), [&] { handler(call); });
 }
 
 }  // namespace winnow

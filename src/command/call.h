@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <span>
 #include <string_view>
 
@@ -66,7 +67,23 @@ T* value_as(const Entry* entry) {
 
 void write_stats(resp::ReplyWriter& reply, const Stats& figures);
 
-// Runs the handler. If a limit or the allocator stops it, its replies become that error.
+// Runs write(). If a limit or the allocator stops it, its replies become so many of that error.
+template <class Write>
+void write_or_refuse(resp::ReplyWriter& reply, size_t replies, Write write) {
+  const size_t start = reply.position();
+  const auto refuse = [&](std::string_view error) {
+    reply.rewind(start);
+    for (size_t i = 0; i < replies; ++i) reply.error(error);
+  };
+  try {
+    write();
+  } catch (const resp::ReplyTooLarge& error) {
+    refuse(error.what());
+  } catch (const std::bad_alloc&) {
+    refuse("OOM the system refused to give more memory");
+  }
+}
+// The same for a handler.
 void invoke(Call& call, void (*handler)(Call&));
 
 }  // namespace winnow

@@ -6,12 +6,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
 #include "base/clock.h"
 #include "command/command_table.h"
 #include "command/transaction.h"
+#include "command/waiters.h"
 
 namespace winnow {
 
@@ -22,6 +24,8 @@ struct Transport {
   int descriptor = -1;
   // Closes the connection. Any thread may call it.
   std::function<void()> close;
+  // Tells it that its wait is over. Any thread may call it, also after the connection has gone.
+  std::function<void()> wake = [] {};
 };
 
 struct ClientLabels {
@@ -37,6 +41,8 @@ struct Client {
   bool closes_after_reply = false;
   // The server itself, which creates the declared keys while others are still told to wait.
   bool is_internal = false;
+  // Null unless its last request waits for another client.
+  std::shared_ptr<Waiter> waiter = nullptr;
 
   // Fixed before the client is listed.
   Transport transport;
@@ -52,6 +58,7 @@ struct Client {
     std::atomic<size_t> input_bytes = 0;
     std::atomic<size_t> output_bytes = 0;
     std::atomic<bool> is_resp3 = false;
+    std::atomic<bool> is_waiting = false;
   } activity = {};
   std::atomic<bool> is_killed = false;
   mutable std::mutex labels_mutex = {};

@@ -33,8 +33,8 @@ inline constexpr CommandFlags kRefusedInMulti = 1U << 8U;
 inline constexpr CommandFlags kWalksKeys = 1U << 9U;
 // It runs with every key locked.
 inline constexpr CommandFlags kLocksEverything = 1U << 10U;
-// All after the key are items. They are prefetched across a pipeline, and consecutive calls on one
-// key reach the handler together, as Call::run.
+// What follows the key is prefetched across a pipeline, and consecutive calls on one key reach the
+// handler together, as Call::run.
 inline constexpr CommandFlags kItemBatch = 1U << 11U;
 // Its arguments may hold a password.
 inline constexpr CommandFlags kSecret = 1U << 12U;
@@ -46,6 +46,8 @@ inline constexpr CommandFlags kCopiesValue = 1U << 14U;
 inline constexpr CommandFlags kNeedsData = 1U << 15U;
 // It writes if a queued command does.
 inline constexpr CommandFlags kRunsQueue = 1U << 16U;
+// It may wait for another client's write.
+inline constexpr CommandFlags kBlocks = 1U << 17U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {
@@ -54,6 +56,8 @@ struct KeyPositions {
   int step = 0;
   // Where a count stands that is followed by so many more keys; 0 if there is none.
   int count_at = 0;
+
+  bool any() const { return first != 0 || count_at != 0; }
 
   // The keys that the count names. None if it is no number, or more than the arguments.
   resp::Args counted(resp::Args args) const {
@@ -65,9 +69,8 @@ struct KeyPositions {
 
   template <class Visit>
   void for_each(resp::Args args, Visit visit) const {
-    if (first == 0) return;
-    const size_t end = last < 0 ? args.size() : static_cast<size_t>(last) + 1;
-    for (auto i = static_cast<size_t>(first); i < end; i += static_cast<size_t>(step)) {
+    const size_t end = (last < 0 ? args.size() : 0) + static_cast<size_t>(last + 1);
+    for (auto i = static_cast<size_t>(first); i != 0 && i < end; i += static_cast<size_t>(step)) {
       visit(args[i]);
     }
     for (const std::string_view name : counted(args)) visit(name);

@@ -22,11 +22,12 @@ inline constexpr ExpiryForm kAtMillis{1, true};
 
 // Reads an amount of at least `min_amount`, and gives the time that it means.
 inline UnixMillis read_expiry(ArgReader& args, ExpiryForm form, const Call& call,
-                              int64_t min_amount = 1) {
+                              int64_t min_amount = 1, UnixMillis latest = kNever) {
   const int64_t amount = args.integer();
   UnixMillis time = 0;
   if (amount < min_amount || __builtin_mul_overflow(amount, form.unit_millis, &time) ||
-      __builtin_add_overflow(time, form.is_absolute ? 0 : call.keys.now(), &time)) {
+      __builtin_add_overflow(time, form.is_absolute ? 0 : call.keys.now(), &time) ||
+      time > latest) {
     args.fail("ERR invalid expire time in '" + std::string(call.command.name) + "' command");
   }
   return time;

@@ -13,6 +13,7 @@
 #include "command/command_counters.h"
 #include "command/command_table.h"
 #include "command/slow_log.h"
+#include "command/validator.h"
 #include "keyspace/keyspace.h"
 #include "persistence/storage.h"
 #include "settings/settings.h"
@@ -46,7 +47,9 @@ struct ServerState {
   const CommandTable commands;
   CommandCounters counters;
   ClientList clients;
+  Waiters waiters;
   SlowLog slow_log;
+  Validator validator{keyspace};
   const std::string run_id;
   const UnixMillis started_at = unix_millis();
   // Set before clients are served.

@@ -36,7 +36,7 @@ bool is_long(const resp::Request& request) {
 
 bool lock_keys(const CommandRow& command, resp::Args args, Key first_key, KeyAccess& keys) {
   if (command.has(kLocksEverything)) return keys.lock_everything();
-  if (command.keys.first == 0) return true;
+  if (!command.keys.any()) return true;
   const LockMode mode =
       command.has(kRead | kStartsShared) ? LockMode::kShared : LockMode::kExclusive;
   const auto second_key =
@@ -60,7 +60,43 @@ Session::Session(ServerState& server, Transport transport)
       output_(server.client_memory),
       reply_(output_, server.settings.max_reply_buffer_bytes) {}
 
-Session::~Session() { server_.clients.remove(client_); }
+Session::~Session() {
+  abandon_wait();
+  server_.clients.remove(client_);
+}
+
+bool Session::is_wait_over() const {
+  return !client_.waiter || client_.waiter->is_served() ||
+         client_.waiter->times_out_at() <= std::chrono::steady_clock::now();
+}
+
+void Session::abandon_wait() {
+  if (client_.waiter) server_.waiters.remove(*std::exchange(client_.waiter, nullptr));
+  client_.activity.is_waiting = false;
+}
+
+bool Session::finish_wait() {
+  if (!is_wait_over()) return false;
+  Waiter& waiter = *client_.waiter;
+  if (waiter.cancel()) {
+    reply_.null_array();
+  } else if (waiter.is_served()) {
+    const size_t reply_start = reply_.position();
+    reply_.raw(waiter.served_reply());
+    hold_until_durable(reply_start, 1);
+  } else {
+    return false;
+  }
+  abandon_wait();
+  return true;
+}
+
+inline void Session::hold_until_durable(size_t reply_start, size_t replies) {
+  const Log* log = server_.storage.log();
+  if (log == nullptr) return;
+  const uint64_t position = server_.keyspace.journal().position();
+  if (position > log->released_position()) held_.hold(reply_start, replies, position);
+}
 
 bool Session::admit() {
   if (server_.clients.add(client_, server_.settings.max_clients)) return true;
@@ -86,6 +122,7 @@ resp::ParseLimits Session::parse_limits() const {
 }
 
 Session::Progress Session::run_batch(std::string_view input, bool on_event_loop) {
+  if (client_.waiter && !finish_wait()) return {0, Next::kWait};
   thread_local resp::RequestBatch batch;
   parser_.parse(input, parse_limits(), batch);
   now_nanos_ = unix_nanos();
@@ -141,6 +178,7 @@ Session::Next Session::run_steps(std::span<const Step> steps, bool on_event_loop
     }
     consumed = step.run.back().end;
     if (client_.closes_after_reply) return Next::kClose;
+    if (client_.waiter) return Next::kWait;
     if (!on_event_loop) return Next::kRun;
   }
   return Next::kReadInput;
@@ -225,9 +263,8 @@ void Session::refuse_step(const Step& step, Obstacle obstacle) {
 }
 
 Deferral Session::call_handler(const Step& step, bool on_event_loop) {
-  const Journal& journal = server_.keyspace.journal();
   const bool is_write = writes(*step.command);
-  if (is_write && journal.is_congested()) return Deferral::kToLater;
+  if (is_write && server_.keyspace.journal().is_congested()) return Deferral::kToLater;
   // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
   // as one.
   const bool is_small = step.command->keys.last == 1 && !step.command->has(kCopiesValue) &&
@@ -242,13 +279,14 @@ Deferral Session::call_handler(const Step& step, bool on_event_loop) {
   if (!on_event_loop) keys.read_clock();
   const size_t reply_start = reply_.position();
   invoke(call, call.command.handler);
+  if (is_write && server_.waiters.size() != 0 && call.deferral == Deferral::kNone) {
+    Waiters::Service service(server_.waiters, keys);
+    service.serve_keys_of(call.command, call.args);
+  }
   keys.unlock();
   if (call.deferral != Deferral::kNone) return call.deferral;
   // Also if it changed nothing: what it saw must be durable before it says so.
-  if (const Log* log = is_write ? server_.storage.log() : nullptr) {
-    const uint64_t position = journal.position();
-    if (position > log->released_position()) held_.hold(reply_start, step.run.size(), position);
-  }
+  if (is_write && !client_.waiter) hold_until_durable(reply_start, step.run.size());
 
   const resp::Request* first = untimed_.command != nullptr ? untimed_.run.data() : step.run.data();
   untimed_.command = step.command;

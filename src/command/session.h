@@ -29,6 +29,8 @@ class Session {
     kRunLongRequest,
     // The next request must wait for the disk. Run again after kRetryDelay.
     kRunSoon,
+    // The last request waits for another client. Run again once is_wait_over().
+    kWait,
     // Send the output, then close.
     kClose,
   };
@@ -49,6 +51,11 @@ class Session {
   // `input` starts with the first byte that no earlier call consumed.
   Progress run(std::string_view input) { return run_batch(input, true); }
   Progress run_long_request(std::string_view input) { return run_batch(input, false); }
+
+  // Transport::wake is called when this turns true, unless that is because of the time.
+  bool is_wait_over() const;
+  // For a client that has gone, so that nothing is popped for it.
+  void abandon_wait();
 
   // Whether the output has reached the size at which commands wait.
   bool is_paused() const {
@@ -107,6 +114,9 @@ class Session {
     return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
   }
   Deferral call_handler(const Step& step, bool on_event_loop);
+  // Writes the reply, if the wait is over.
+  bool finish_wait();
+  void hold_until_durable(size_t reply_start, size_t replies);
   void settle_held_replies();
   void record_untimed();
   void refuse_unknown(resp::Args args);

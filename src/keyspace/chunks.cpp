@@ -106,10 +106,11 @@ void save_header_chunk(const Entry& entry, std::string& out) {
   });
 }
 
-Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor, std::string& out) {
+Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor,
+                                       Value::Bookmark& bookmark, std::string& out) {
   Result<Value::Cursor> next;
   write_chunk(ChunkKind::kPiece, out, [&](ByteWriter& writer) {
-    next = entry.value() != nullptr ? entry.value()->save_piece(cursor, writer)
+    next = entry.value() != nullptr ? entry.value()->save_piece(cursor, bookmark, writer)
                                     : save_bytes_piece(entry.bytes(), cursor, writer);
   });
   return next;
@@ -123,9 +124,10 @@ Status save_chunks(const Entry& entry, const TakeChunk& take) {
   std::string chunk;
   save_header_chunk(entry, chunk);
   Status taken = take(chunk);
+  Value::Bookmark bookmark;
   for (Value::Cursor cursor = Value::kFirstPiece; taken && cursor != Value::kNoMorePieces;) {
     chunk.clear();
-    cursor = *save_piece_chunk(entry, cursor, chunk);
+    cursor = *save_piece_chunk(entry, cursor, bookmark, chunk);
     taken = take(chunk);
   }
   return taken;

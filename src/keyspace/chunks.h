@@ -15,7 +15,8 @@ namespace winnow {
 
 // Each appends one chunk. The second returns the next cursor, as Value::save_piece does.
 void save_header_chunk(const Entry& entry, std::string& out);
-Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor, std::string& out);
+Result<Value::Cursor> save_piece_chunk(const Entry& entry, Value::Cursor cursor,
+                                       Value::Bookmark& bookmark, std::string& out);
 void save_change_chunk(std::string_view change, std::string& out);
 // Passes on all of the entry's chunks, one at a time.
 using TakeChunk = std::function<Status(std::string_view chunk)>;

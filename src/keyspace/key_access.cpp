@@ -38,6 +38,18 @@ bool KeyAccess::lock_everything(LockMode mode) {
   return acquire(many_stripes_, mode);
 }
 
+bool KeyAccess::wait_for(RwLock& lock) {
+  const int64_t start = steady_nanos();
+  bool is_locked = true;
+  if (patience_ == Patience::kWaits) {
+    is_exclusive() ? lock.lock() : lock.lock_shared();
+  } else {
+    is_locked = is_exclusive() ? lock.lock_if_soon() : lock.lock_shared_if_soon();
+  }
+  waited_nanos_ += steady_nanos() - start;
+  return is_locked;
+}
+
 bool KeyAccess::relock_exclusive() {
   const std::span<const uint32_t> stripes = held_;
   unlock();
@@ -132,7 +144,7 @@ Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
   Stripe& stripe = stripe_of(key);
   const Keyspace::IndexChange change(keyspace_, stripe);
   if (Entry* old_entry = stripe.names.find(key.tag, key.name)) {
-    stripe.expiries.set(*old_entry, std::nullopt);
+    stripe.expiries.remove(*old_entry);
     stripe.names.replace(key.tag, old_entry, entry.get());
     keyspace_.dispose(old_entry);
   } else {
@@ -189,6 +201,36 @@ void KeyAccess::set_deadline(Key key, Entry& entry, Deadline deadline) {
   stripe_of(key).expiries.set(entry, deadline);
   note_write(key);
   record(key, [&](RecordWriter out) { out.deadline(deadline); });
+}
+
+void KeyAccess::schedule(Key key, Entry& entry) {
+  assert(is_exclusive());
+  const Keyspace::IndexChange change(keyspace_, stripe_of(key));
+  stripe_of(key).expiries.set(entry, deadline(key, entry));
+}
+
+size_t KeyAccess::remove_expired_parts(Key key, Entry& entry, UnixMillis now, size_t most) {
+  std::string change;
+  ByteWriter out(change);
+  const size_t removed = entry.value()->remove_expired(now, most, budget(), out);
+  schedule(key, entry);
+  if (removed == 0) return 0;
+  keyspace_.expired_parts_total_.fetch_add(removed, std::memory_order_relaxed);
+  note_write(key);
+  record_change(key, entry.value()->type(), change, {});
+  return removed;
+}
+
+size_t KeyAccess::sweep(Entry& entry, UnixMillis now, size_t most) {
+  const Key due = key(entry.key());
+  if (!stripe_of(due).expiries.is_expired(entry, now))
+    return std::max<size_t>(remove_expired_parts(due, entry, now, most), 1);
+  // A watch knows the key's own deadline, but not those of its parts.
+  if (deadline(due, entry).value_or(now) >= now) note_write(due);
+  record(due, [](RecordWriter out) { out.plain(RecordKind::kErase); });
+  keyspace_.remove(due, entry);
+  keyspace_.expired_total_.fetch_add(1, std::memory_order_relaxed);
+  return 1;
 }
 
 Status KeyAccess::rename(Key from, Entry& entry, Key to) {

@@ -7,6 +7,7 @@
 // Every change is recorded here, and all that one hold changed reaches the journal as one unit.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -73,8 +74,11 @@ class KeyAccess {
   }
 
   bool is_exclusive() const { return mode_ == LockMode::kExclusive; }
+  bool holds(Key key) const { return std::ranges::binary_search(held_, key.stripe); }
   // Lets go and locks again, so the keys may have changed. It can give up as lock() can.
   bool relock_exclusive();
+  // How long it has waited for locks since the last call.
+  int64_t take_waited_nanos() { return std::exchange(waited_nanos_, 0); }
   // For a command that is half done, and so cannot start again elsewhere.
   void never_give_up() { patience_ = Patience::kWaits; }
 
@@ -87,6 +91,19 @@ class KeyAccess {
   Deadline deadline(Key key, const Entry& entry) const {
     return stripe_of(key).expiries.deadline(entry);
   }
+
+  // False is a quick way to know that due_at() is not before now.
+  bool any_due(Key key) const { return stripe_of(key).expiries.any_due(now_); }
+  // Neither the key nor a part of its value has an earlier deadline.
+  UnixMillis due_at(Key key, const Entry& entry) const {
+    return stripe_of(key).expiries.due_at(entry);
+  }
+  // Has the sweep come to the entry at its value's first deadline.
+  void schedule(Key key, Entry& entry);
+  // Removes up to `most` parts that have expired by `now`, and gives their count.
+  size_t remove_expired_parts(Key key, Entry& entry, UnixMillis now, size_t most);
+  // The same for an entry that is due, or else removes all of it. Gives at least 1.
+  size_t sweep(Entry& entry, UnixMillis now, size_t most);
 
   // Two steps, so that a command can secure all of its memory before it changes any key.
   Result<NewEntry> make_entry(Key key, std::string_view bytes);
@@ -145,9 +162,7 @@ class KeyAccess {
     mode_ = mode;
     for (size_t i = 0; i < stripes.size(); ++i) {
       RwLock& lock = keyspace_.stripes_[stripes[i]].lock;
-      if (patience_ == Patience::kWaits) {
-        is_exclusive() ? lock.lock() : lock.lock_shared();
-      } else if (!(is_exclusive() ? lock.lock_if_soon() : lock.lock_shared_if_soon())) {
+      if (!(is_exclusive() ? lock.try_lock() : lock.try_lock_shared()) && !wait_for(lock)) {
         held_ = stripes.first(i);
         unlock();
         return false;
@@ -156,6 +171,7 @@ class KeyAccess {
     held_ = stripes;
     return true;
   }
+  bool wait_for(RwLock& lock);
   template <class Read>
   bool read_stripe(uint32_t index, Read read) const;
   Result<NewEntry> allocate(Key key, size_t bytes_size, size_t credit_bytes = 0);
@@ -175,6 +191,7 @@ class KeyAccess {
 
   Keyspace& keyspace_;
   UnixMillis now_;
+  int64_t waited_nanos_ = 0;
   Patience patience_;
   LockMode mode_ = LockMode::kShared;
   // A view of one of the two below.

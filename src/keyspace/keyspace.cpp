@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/random.h"
-#include "keyspace/records.h"
+#include "keyspace/key_access.h"
 #include "winnow/prefetch.h"
 
 namespace winnow {
@@ -77,27 +77,25 @@ void Keyspace::unwatch(Key key, const WatchFlag& flag) {
   if (watchers.empty()) delete stripe.watchers.exchange(nullptr);
 }
 
-bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {
+bool Keyspace::remove_expired(UnixMillis now, size_t max_steps) {
   // Bounds the wait of a command that needs the same stripe.
-  constexpr size_t kMaxKeysPerLock = 64;
-  std::string unit;
-  for (uint32_t idle_stripes = 0; idle_stripes < kStripeCount && expiring() != 0;) {
-    Stripe& stripe = stripes_[sweep_position_++ % kStripeCount];
-    if (!stripe.expiries.any_expired(now) || !stripe.lock.lock_if_soon()) {
+  constexpr size_t kMaxStepsPerLock = 64;
+  for (uint32_t idle_stripes = 0; idle_stripes < kStripeCount;) {
+    const uint32_t index = sweep_position_++ % kStripeCount;
+    const ExpiryHeap& expiries = stripes_[index].expiries;
+    KeyAccess keys(*this, kBeforeAllDeadlines, Patience::kGivesUp);
+    if (!expiries.any_due(now) ||
+        !keys.lock(Key{.name = {}, .stripe = index}, LockMode::kExclusive)) {
       ++idle_stripes;
       continue;
     }
     idle_stripes = 0;
-    const std::scoped_lock lock(std::adopt_lock, stripe.lock);
-    for (size_t n = 0; n < kMaxKeysPerLock && stripe.expiries.any_expired(now); ++n) {
-      if (max_keys-- == 0) return true;
-      Entry& entry = stripe.expiries.earliest();
-      if (journal_.is_recording()) {
-        RecordWriter(unit, entry.key()).plain(RecordKind::kErase);
-        journal_.commit(unit);
-      }
-      remove(key(entry.key()), entry);
-      expired_total_.fetch_add(1, std::memory_order_relaxed);
+    for (size_t steps = 0; steps < kMaxStepsPerLock && expiries.any_due(now);) {
+      if (max_steps == 0) return true;
+      const size_t taken =
+          keys.sweep(expiries.earliest(), now, std::min(max_steps, kMaxStepsPerLock));
+      steps += taken;
+      max_steps -= taken;
     }
   }
   return false;
@@ -106,7 +104,7 @@ bool Keyspace::remove_expired(UnixMillis now, size_t max_keys) {
 void Keyspace::remove(Key key, Entry& entry) {
   Stripe& stripe = stripes_[key.stripe];
   const IndexChange change(*this, stripe);
-  stripe.expiries.set(entry, std::nullopt);
+  stripe.expiries.remove(entry);
   stripe.names.erase(key.tag, &entry);
   size_.fetch_sub(1, std::memory_order_relaxed);
   dispose(&entry);

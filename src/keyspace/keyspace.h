@@ -84,11 +84,14 @@ class Keyspace {
   uint64_t expiring() const { return expiring_.load(std::memory_order_relaxed); }
 
   uint64_t expired_total() const { return expired_total_.load(std::memory_order_relaxed); }
-  void reset_expired_total() { expired_total_ = 0; }
+  uint64_t expired_parts_total() const {
+    return expired_parts_total_.load(std::memory_order_relaxed);
+  }
+  void reset_expired_total() { expired_total_ = expired_parts_total_ = 0; }
 
-  // Removes up to `max_keys` expired keys, and passes over busy stripes. Returns whether more may
-  // be left.
-  bool remove_expired(UnixMillis now, size_t max_keys);
+  // Removes up to `max_steps` expired keys and parts of keys, and passes over busy stripes. Returns
+  // whether more may be left.
+  bool remove_expired(UnixMillis now, size_t max_steps);
 
   // Ends a KeyAccess::watch. It needs no lock.
   void unwatch(Key key, const WatchFlag& flag);
@@ -156,6 +159,7 @@ class Keyspace {
   alignas(kCacheLineBytes) std::atomic<uint64_t> size_ = 0;
   std::atomic<uint64_t> expiring_ = 0;
   std::atomic<uint64_t> expired_total_ = 0;
+  std::atomic<uint64_t> expired_parts_total_ = 0;
   // Random, so that a client cannot choose names that collide.
   alignas(kCacheLineBytes) uint64_t hash_seed_;
   bool era_ = false;

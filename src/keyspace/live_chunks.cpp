@@ -45,6 +45,7 @@ class ChangeTap {
 Result<bool> save_pieces(KeyAccess& keys, Key source, ChangeTap& tap, const TakeChunk& take) {
   std::string chunk;
   save_header_chunk(*keys.find(source), chunk);
+  Value::Bookmark bookmark;
   for (Value::Cursor cursor = Value::kFirstPiece;;) {
     keys.unlock();
     if (const Status taken = take(chunk); !taken) return taken.error();
@@ -53,7 +54,7 @@ Result<bool> save_pieces(KeyAccess& keys, Key source, ChangeTap& tap, const Take
     keys.lock(source, LockMode::kShared);
     const Entry* entry = keys.find(source);
     if (!tap.collect() || entry == nullptr) return false;
-    cursor = *save_piece_chunk(*entry, cursor, chunk);
+    cursor = *save_piece_chunk(*entry, cursor, bookmark, chunk);
   }
 }
 

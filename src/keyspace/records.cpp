@@ -74,11 +74,13 @@ void RecordWriter::header(RecordKind kind, Deadline deadline, const Value& value
   });
 }
 
-Value::Cursor RecordWriter::piece(const Value& value, Value::Cursor cursor) {
-  write(RecordKind::kPiece, 2 * Value::kMaxPieceBytes, [&](ByteWriter& out) {
-    out.put(value.type().id);
-    cursor = *value.save_piece(cursor, out);
-  });
+Value::Cursor RecordWriter::piece(const Value& value, Value::Cursor cursor,
+                                  Value::Bookmark& bookmark) {
+  write(RecordKind::kPiece, (2 * Value::kMaxPieceBytes) + value.memory_bytes(),
+        [&](ByteWriter& out) {
+          out.put(value.type().id);
+          cursor = *value.save_piece(cursor, bookmark, out);
+        });
   return cursor;
 }
 
@@ -119,8 +121,9 @@ void RecordWriter::entry(Deadline deadline, const Entry& entry) {
   const Value* value = entry.value();
   if (value == nullptr) return string(deadline, entry.bytes());
   header(RecordKind::kBegin, deadline, *value);
+  Value::Bookmark bookmark;
   for (Value::Cursor cursor = Value::kFirstPiece; cursor != Value::kNoMorePieces;) {
-    cursor = piece(*value, cursor);
+    cursor = piece(*value, cursor, bookmark);
   }
 }
 

@@ -65,7 +65,7 @@ class RecordWriter {
   void append(uint64_t offset, std::string_view bytes);
   void header(RecordKind kind, Deadline deadline, const Value& value);
   // Returns the next cursor. `cursor` came from the same value.
-  Value::Cursor piece(const Value& value, Value::Cursor cursor);
+  Value::Cursor piece(const Value& value, Value::Cursor cursor, Value::Bookmark& bookmark);
   // The change is `head` and then `rest`.
   void change(const ValueType& type, std::string_view head, std::string_view rest);
   void derivation(const ValueType& type, Deadline deadline,

@@ -4,6 +4,7 @@
 // before the value is installed. A type that also changes under the shared lock guards that itself.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "base/byte_codec.h"
+#include "base/clock.h"
 #include "base/memory_budget.h"
 #include "winnow/result.h"
 
@@ -21,10 +23,20 @@ namespace winnow {
 
 class Value;
 
+// How many there are of 1, of 2, and so on. The last count takes all that are larger.
+struct Histogram {
+  static constexpr size_t kMaxSize = 8;
+
+  std::span<const uint64_t> counts() const { return std::span(all).first(size); }
+
+  std::array<uint64_t, kMaxSize> all = {};
+  size_t size = 0;
+};
+
 // One figure of STATS. The views must outlive it.
 struct Stat {
   std::string_view name;
-  std::variant<uint64_t, double, std::string_view> value;
+  std::variant<uint64_t, double, std::string_view, Histogram> value;
 };
 using Stats = std::vector<Stat>;
 
@@ -64,7 +76,10 @@ class Value {
   using Cursor = uint64_t;
   static constexpr Cursor kNoMorePieces = 0;
   static constexpr Cursor kFirstPiece = 1;
-  // Bounds how long saving holds a lock, and how much memory it needs.
+  // Goes with a cursor, for a value whose positions are keys. It starts empty.
+  using Bookmark = std::string;
+  // Bounds how long saving holds a lock, and how much memory it needs. A piece may be longer by one
+  // entry that a client wrote.
   static constexpr size_t kMaxPieceBytes = size_t{1} << 20U;
 
   Value() = default;
@@ -85,11 +100,26 @@ class Value {
   // For a value that is a string in Redis: sets `out` to what GET gives. False for any other.
   virtual bool write_as_string(std::string& /*out*/) const { return false; }
 
+  // Checks the invariants of a bounded part, and gives the next part's cursor. The value may have
+  // changed since the last part, or be another of its type.
+  virtual Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const = 0;
+
+  // For a value whose parts expire one by one. A command that makes the first deadline earlier
+  // calls KeyAccess::schedule.
+  virtual UnixMillis first_deadline() const { return kNever; }
+  // Whether all parts have, so that the key counts as missing.
+  virtual bool has_expired(UnixMillis /*now*/) const { return false; }
+  // Removes up to `most` expired parts, writes that as a change, and gives their count.
+  virtual size_t remove_expired(UnixMillis /*now*/, size_t /*most*/, MemoryBudget& /*budget*/,
+                                ByteWriter& /*change*/) {
+    return 0;
+  }
+
   // A value is saved as a header and one or more pieces. The key's lock may be released between
   // them: the result must load, and be exact once the changes since the header are applied to it.
   virtual void save_header(ByteWriter& out) const = 0;
   // Returns the next piece's cursor. A cursor may come from a client.
-  virtual Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const = 0;
+  virtual Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const = 0;
   // Pieces come in order and may come from a client. One that is refused changes nothing. Gives
   // whether it was the last.
   virtual Result<bool> load_piece(ByteReader& in, MemoryBudget& budget) = 0;

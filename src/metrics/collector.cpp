@@ -46,6 +46,19 @@ constexpr auto kValueSeries = std::to_array<ValueSeries>({
     {"sketch", "error_bound", kGauge, "winnow_sketch_error_bound",
      "How far off its counts or ranks may be now, in the same unit."},
     {"sketch", "memory_bytes", kGauge, "winnow_sketch_memory_bytes", "Its memory."},
+    {"ordered", "items", kGauge, "winnow_ordered_items",
+     "A sorted set's members, a versioned map's rows, or a trie's fields."},
+    {"ordered", "memory_bytes", kGauge, "winnow_ordered_memory_bytes", "Its memory."},
+    {"ordered", "heights", kGauge, "winnow_ordered_items_by_height",
+     "Items of a skip list that are in so many levels."},
+    {"ordered", "search_path_p99", kGauge, "winnow_ordered_search_path_p99",
+     "Comparisons within which 99% of a skip list's items are found."},
+    {"ordered", "lock_wait_seconds", kCounter, "winnow_ordered_lock_wait_seconds_total",
+     "Time that its commands have waited for locks."},
+    {"ordered", "pool_used_bytes", kGauge, "winnow_ordered_pool_used_bytes",
+     "Memory of its nodes."},
+    {"ordered", "pool_bytes", kGauge, "winnow_ordered_pool_bytes",
+     "Memory of its nodes, and of the free ones in their slabs."},
 });
 
 void add_sample(MetricFamily& family, Labels labels, double value) {
@@ -54,10 +67,20 @@ void add_sample(MetricFamily& family, Labels labels, double value) {
   (family.type == kCounter ? sample.counter.value : sample.gauge.value) = value;
 }
 
-double number_named(const Stats& stats, std::string_view name) {
-  const auto& figure = std::ranges::find(stats, name, &Stat::name)->value;
-  const auto* count = std::get_if<uint64_t>(&figure);
-  return count != nullptr ? static_cast<double>(*count) : std::get<double>(figure);
+// A value that lacks the figure has no sample.
+void add_samples(MetricFamily& family, const Labels& labels, const Stats& stats,
+                 std::string_view name) {
+  const auto stat = std::ranges::find(stats, name, &Stat::name);
+  if (stat == stats.end()) return;
+  if (const auto* count = std::get_if<uint64_t>(&stat->value))
+    return add_sample(family, labels, static_cast<double>(*count));
+  if (const auto* real = std::get_if<double>(&stat->value))
+    return add_sample(family, labels, *real);
+  size_t height = 0;
+  for (const uint64_t count : std::get<Histogram>(stat->value).counts()) {
+    add_sample(family, labels, static_cast<double>(count));
+    family.metric.back().label.push_back({"height", std::to_string(++height)});
+  }
 }
 
 // Prometheus takes an empty label for none. printable() never gives this spelling.
@@ -73,11 +96,11 @@ std::vector<MetricFamily> value_families(Keyspace& keyspace) {
     const Stats stats = stats_of(entry);
     const ValueType& type = entry.value()->type();
     Labels labels{{"key", key_label(entry.key())}};
-    // Each type of sketch counts in a unit of its own.
-    if (type.family == "sketch") labels.push_back({"type", std::string(type.name)});
+    // Outside the filters, each type counts in a unit of its own.
+    if (type.family != "filter") labels.push_back({"type", std::string(type.name)});
     for (size_t i = 0; i < kValueSeries.size(); ++i) {
       if (kValueSeries[i].family != type.family) continue;
-      add_sample(families[i], labels, number_named(stats, kValueSeries[i].stat));
+      add_samples(families[i], labels, stats, kValueSeries[i].stat);
     }
   });
   return families;
@@ -144,6 +167,12 @@ std::string scrape_metrics(ServerState& server) {
             server.keyspace.budget().used());
   add_gauge("winnow_memory_limit_bytes", "The maxmemory setting; 0 is no limit.",
             server.settings.max_memory_bytes.load());
+  add_gauge("winnow_blocked_connections", "Clients that wait in a blocking pop.",
+            server.waiters.size());
+  add_single(families, kCounter, "winnow_validations_total", "Values that were checked.",
+             server.validator.checks());
+  add_single(families, kCounter, "winnow_validation_failures_total",
+             "Checks that found a broken invariant.", server.validator.failures());
   add_storage_families(server.storage, families);
   return prometheus::TextSerializer().Serialize(families);
 }

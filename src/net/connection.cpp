@@ -16,6 +16,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -42,6 +43,7 @@ class Connection final : public EventLoop::Participant,
              EventLoop::Membership membership)
       : socket_(std::move(socket)),
         timer_(socket_.get_executor()),
+        wait_timer_(socket_.get_executor()),
         settings_(server.settings),
         storage_(server.storage),
         background_(background),
@@ -51,17 +53,21 @@ class Connection final : public EventLoop::Participant,
 
   void start() {
     socket_.non_blocking(true);
-    session_.client().transport.close = [executor = socket_.get_executor(),
-                                         weak = weak_from_this()] {
-      asio::post(executor, [weak] {
-        if (const auto self = weak.lock()) self->close();
-      });
-    };
+    session_.client().transport.close = from_any_thread(&Connection::close);
+    session_.client().transport.wake = from_any_thread(&Connection::advance);
     if (!session_.admit()) next_ = Next::kClose;
     advance();
   }
 
  private:
+  std::function<void()> from_any_thread(void (Connection::*act)()) {
+    return [executor = socket_.get_executor(), weak = weak_from_this(), act] {
+      asio::post(executor, [weak, act] {
+        if (const auto self = weak.lock()) std::invoke(act, *self);
+      });
+    };
+  }
+
   Transport make_transport() {
     error_code error;
     const Protocol::endpoint local = socket_.local_endpoint();
@@ -78,6 +84,7 @@ class Connection final : public EventLoop::Participant,
     try {
       send();
       if (!socket_.is_open()) return;
+      if (next_ == Next::kWait && session_.is_wait_over()) next_ = Next::kRun;
       if (next_ != Next::kRun || session_.is_paused()) return wait_for_next();
       take(session_.run(input_.view()));
       join_round();
@@ -102,16 +109,24 @@ class Connection final : public EventLoop::Participant,
   void take(Session::Progress progress) {
     input_.consume(progress.consumed);
     next_ = progress.next;
+    if (next_ == Next::kWait) watch_wait();
+  }
+
+  void watch_wait() {
+    wait_timer_.expires_at(session_.client().waiter->times_out_at());
+    wait_timer_.async_wait([weak = weak_from_this()](error_code cancelled) {
+      if (const auto self = weak.lock(); self && !cancelled) self->advance();
+    });
   }
 
   void wait_for_next() {
     // Replies that are held go out first, because a long request takes the output with it.
     if (next_ == Next::kRunLongRequest) return is_waiting_for_log_ ? void() : run_in_background();
     if (next_ == Next::kRunSoon) return run_soon();
-    if (next_ == Next::kReadInput && is_input_over_) next_ = Next::kClose;
+    if ((next_ == Next::kReadInput || next_ == Next::kWait) && is_input_over_) next_ = Next::kClose;
     if (next_ == Next::kClose) return finish();
     // A client that has sent all it had is waiting for its replies, so a read would find nothing.
-    if (!is_waiting_for_log_ || has_more_input_) read();
+    if (!is_waiting_for_log_ || has_more_input_ || next_ == Next::kWait) read();
   }
 
   void run_soon() {
@@ -225,6 +240,7 @@ class Connection final : public EventLoop::Participant,
 
   // Sends what is left while it throws input away, then closes.
   void finish() {
+    session_.abandon_wait();
     input_.consume(input_.size());
     if (!session_.has_output()) {
       if (is_input_over_) return close();
@@ -273,6 +289,7 @@ class Connection final : public EventLoop::Participant,
     error_code ignored;
     std::ignore = socket_.close(ignored);
     timer_.cancel(ignored);
+    if (!is_in_background_) session_.abandon_wait();
   }
 
   const std::string& address() { return session_.client().transport.address; }
@@ -285,6 +302,7 @@ class Connection final : public EventLoop::Participant,
 
   Socket socket_;
   asio::steady_timer timer_;
+  asio::steady_timer wait_timer_;
   const Settings& settings_;
   Storage& storage_;
   Background& background_;

@@ -86,7 +86,7 @@ bool KeyWalk::save_part(const Entry& entry, Deadline deadline, std::string& out)
   std::optional<Value::Cursor>& cursor = followed_->cursor;
   if (const Value* value = entry.value()) {
     if (!cursor) records.header(RecordKind::kBegin, deadline, *value);
-    cursor = records.piece(*value, cursor.value_or(Value::kFirstPiece));
+    cursor = records.piece(*value, cursor.value_or(Value::kFirstPiece), followed_->bookmark);
     return cursor == Value::kNoMorePieces;
   }
   // A string of this era can only have grown.

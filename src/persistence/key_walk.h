@@ -31,6 +31,7 @@ class KeyWalk {
     std::string origin;
     // Empty until the first step. For a string, an offset.
     std::optional<Value::Cursor> cursor = {};
+    Value::Bookmark bookmark = {};
   };
 
   bool step(std::string* out);

@@ -8,7 +8,7 @@
 namespace winnow {
 namespace {
 
-const std::atomic<bool> kNever = false;
+const std::atomic<bool> kNeverCancelled = false;
 
 // The last process may have died with these frames unsynced, or after their sync had failed.
 void settle_segment(Directory& directory, const Recovered& recovered) {
@@ -45,7 +45,7 @@ Recovered inspect(Directory& directory, Keyspace& keyspace, Replayer& replayer,
   }
   keyspace.budget().waive_limit(true);
   LoadProgress progress;
-  return recover(directory, replayer, on_damage, progress, kNever);
+  return recover(directory, replayer, on_damage, progress, kNeverCancelled);
 }
 
 std::string describe(Keyspace& keyspace) {
@@ -106,7 +106,8 @@ std::string repair_directory(Directory& directory, Keyspace& keyspace, ValueType
   const std::string prefix = fmt::format("before-repair-{}.", unix_millis());
   for (const std::string& name : Listing(directory).names()) directory.link(name, prefix + name);
   directory.sync();
-  const uint64_t degraded = start_degraded(directory, keyspace, replayer, recovered, kNever);
+  const uint64_t degraded =
+      start_degraded(directory, keyspace, replayer, recovered, kNeverCancelled);
   directory.sync();
   return fmt::format(
       "Repaired: {}, {} filters degraded. The originals are kept as {}\n"

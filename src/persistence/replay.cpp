@@ -26,6 +26,12 @@ Status append(ByteReader& body, Key key, Entry& entry, KeyAccess& keys) {
   return offset < entry.bytes().size() ? Status{} : keys.append_bytes(key, entry, body.rest());
 }
 
+Status apply_to_value(Record& record, Value& value, MemoryBudget& budget) {
+  if (record.kind == RecordKind::kChange) return value.apply_change(record.body, budget);
+  const auto loaded = value.load_piece(record.body, budget);
+  return loaded ? Status{} : loaded.error();
+}
+
 Status copy(Key source, const Entry& entry, Key target, KeyAccess& keys) {
   auto copied = copy_entry(entry, target, keys);
   if (!copied) return copied.error();
@@ -85,10 +91,9 @@ Status Replayer::apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess
     case RecordKind::kChange: {
       Value* value = entry.value();
       if (value == nullptr || value->type().id != record.body.get<uint8_t>()) return wrong_type();
-      if (record.kind == RecordKind::kChange)
-        return value->apply_change(record.body, keys.budget());
-      const auto loaded = value->load_piece(record.body, keys.budget());
-      return loaded ? Status{} : loaded.error();
+      Status applied = apply_to_value(record, *value, keys.budget());
+      keys.schedule(key, entry);
+      return applied;
     }
     case RecordKind::kDeadline:
       keys.set_deadline(key, entry, read_deadline(record.body));

@@ -18,6 +18,37 @@ char* put_number_line(char* at, char marker, int64_t number) {
   return put_crlf(std::to_chars(at + 1, at + kMaxNumberLineBytes, number).ptr);
 }
 
+// Most sizes have one digit or two, at random, so there is no branch between those.
+char* put_size_line(char* at, char marker, size_t size) {
+  if (size >= 100) return put_number_line(at, marker, static_cast<int64_t>(size));
+  at[0] = marker;
+  at[1] = static_cast<char>('0' + (size / 10));
+  at += size >= 10 ? 2 : 1;
+  *at = static_cast<char>('0' + (size % 10));
+  return put_crlf(at + 1);
+}
+
+// A call to memcpy would cost more than a short copy.
+char* put_bytes(char* at, std::string_view bytes) {
+  const size_t size = bytes.size();
+  const auto put_ends = [&](size_t width) {
+    std::memcpy(at, bytes.data(), width);
+    std::memcpy(at + size - width, bytes.data() + size - width, width);
+    return at + size;
+  };
+  if (size >= 8 && size <= 16) return put_ends(8);
+  return size >= 4 && size < 8 ? put_ends(4) : std::ranges::copy(bytes, at).out;
+}
+
+constexpr size_t kMaxRealBytes = kMaxNumberLineBytes + sizeof(DoubleText);
+
+char* put_real(char* at, double value, bool is_resp3) {
+  DoubleText buffer;
+  const std::string_view text = format_double(value, buffer);
+  *at = ',';
+  return put_crlf(put_bytes(is_resp3 ? at + 1 : put_size_line(at, '$', text.size()), text));
+}
+
 }  // namespace
 
 void ReplyWriter::number_line(char marker, int64_t number) {
@@ -54,14 +85,27 @@ void ReplyWriter::status(std::string_view text) { text_line('+', text); }
 
 void ReplyWriter::error(std::string_view message) { text_line('-', message); }
 
-void ReplyWriter::error(const Error& error) {
-  text_line('-', (error.kind == Error::Kind::kOverMemoryLimit ? "OOM " : "ERR ") + error.message);
+std::string error_text(const Error& error) {
+  return (error.kind == Error::Kind::kOverMemoryLimit ? "OOM " : "ERR ") + error.message;
 }
 
+void ReplyWriter::error(const Error& error) { text_line('-', error_text(error)); }
+
 void ReplyWriter::real(double value) {
-  DoubleText buffer;
-  const std::string_view text = format_double(value, buffer);
-  resp3_ ? text_line(',', text) : bulk(text);
+  if (kMaxRealBytes > out_.spare()) require_room(kMaxRealBytes);
+  char* start = out_.reserve(kMaxRealBytes);
+  out_.commit(static_cast<size_t>(put_real(start, value, resp3_) - start));
+}
+
+void ReplyWriter::bulk_and_real(std::string_view bytes, double value, bool as_pair) {
+  constexpr std::string_view kPair = "*2\r\n";
+  const size_t most = kPair.size() + kMaxNumberLineBytes + bytes.size() + 2 + kMaxRealBytes;
+  if (most > out_.spare()) require_room(most);
+  char* start = out_.reserve(most);
+  std::ranges::copy(kPair, start);
+  char* at = put_size_line(start + (as_pair ? kPair.size() : 0), '$', bytes.size());
+  at = put_real(put_crlf(put_bytes(at, bytes)), value, resp3_);
+  out_.commit(static_cast<size_t>(at - start));
 }
 
 void ReplyWriter::bulk(std::string_view bytes) { sized('$', "", bytes); }
@@ -75,8 +119,8 @@ inline void ReplyWriter::sized(char marker, std::string_view prefix, std::string
   const size_t most = kMaxNumberLineBytes + size + 2;
   if (most > out_.spare()) require_room(most);
   char* start = out_.reserve(most);
-  char* at = put_number_line(start, marker, static_cast<int64_t>(size));
-  at = put_crlf(std::ranges::copy(bytes, std::ranges::copy(prefix, at).out).out);
+  char* at = put_size_line(start, marker, size);
+  at = put_crlf(put_bytes(std::ranges::copy(prefix, at).out, bytes));
   out_.commit(static_cast<size_t>(at - start));
 }
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "base/byte_buffer.h"
@@ -19,6 +20,9 @@ class ReplyTooLarge : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// With its code, as a reply has it.
+std::string error_text(const Error& error);
 
 class ReplyWriter {
  public:
@@ -43,6 +47,8 @@ class ReplyWriter {
   void counts(std::span<const uint64_t> values);
   void real(double value);
   void bulk(std::string_view bytes);
+  // Two replies, or with `as_pair` one array of them.
+  void bulk_and_real(std::string_view bytes, double value, bool as_pair);
   // Text for people, such as INFO's.
   void verbatim(std::string_view text);
   void null() { raw(resp3_ ? std::string_view("_\r\n") : "$-1\r\n"); }
@@ -82,11 +88,13 @@ class ReplyWriter {
   // The same, and then so many bulk strings of so many bytes together can be written.
   void reserve_bulks(size_t count, size_t bytes);
 
- private:
+  // Whole replies that another writer made.
   void raw(std::string_view bytes) {
     std::memcpy(out_.reserve(bytes.size()), bytes.data(), bytes.size());
     out_.commit(bytes.size());
   }
+
+ private:
   void number_line(char marker, int64_t number);
   void text_line(char marker, std::string_view text);
   void sized(char marker, std::string_view prefix, std::string_view bytes);

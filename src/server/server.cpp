@@ -34,7 +34,7 @@ using Listeners = std::vector<std::unique_ptr<Listener>>;
 constexpr std::chrono::milliseconds kSweepInterval{100};
 // Early clients wait this long in the backlog, so that a quick start answers nobody with LOADING.
 constexpr std::chrono::milliseconds kQuietLoadTime{250};
-constexpr size_t kMaxKeysPerSweep = 4096;
+constexpr size_t kMaxStepsPerSweep = 4096;
 constexpr size_t kMaxHttpConnections = 64;
 // Some of these may only be waiting for a key that a long request holds.
 constexpr size_t kBackgroundThreads = 4;
@@ -157,8 +157,9 @@ class Server {
   }
 
   void sweep() {
-    const bool is_behind = state_.keyspace.remove_expired(unix_millis(), kMaxKeysPerSweep);
+    const bool is_behind = state_.keyspace.remove_expired(unix_millis(), kMaxStepsPerSweep);
     state_.storage.tick();
+    state_.validator.tick(std::chrono::seconds(settings_.validate_interval_seconds));
     sweep_timer_.expires_after(is_behind ? std::chrono::milliseconds(1) : kSweepInterval);
     sweep_timer_.async_wait([this](error_code cancelled) {
       if (!cancelled) sweep();

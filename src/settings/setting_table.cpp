@@ -205,6 +205,8 @@ std::vector<Setting> make_table() {
       number("slowlog-log-slower-than", &S::slowlog_threshold_micros, -1, kNoMax,
              "Microseconds from which a command enters the slow log; -1 turns it off"),
       number("slowlog-max-len", &S::slowlog_max_entries, 0, kNoMax, "Entries of the slow log"),
+      number("validate-interval", &S::validate_interval_seconds, 0, INT32_MAX,
+             "Seconds between rounds of VALIDATE over all keys; 0 is never"),
       error_rate("bf-error-rate", &S::bloom_error, FilterParams::kMinError,
                  "Error rate of a filter that an add creates"),
       number("bf-initial-size", &S::bloom_capacity, 1, S::kMaxFilterCapacity,

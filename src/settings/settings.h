@@ -83,6 +83,7 @@ struct Settings {
 
   std::atomic<int64_t> slowlog_threshold_micros = 10000;
   Number slowlog_max_entries = 128;
+  Number validate_interval_seconds = 0;
 
   std::atomic<double> bloom_error = 0.01;
   Number bloom_capacity = 100;

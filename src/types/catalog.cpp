@@ -9,13 +9,20 @@
 #include "types/cuckoo/cuckoo_commands.h"
 #include "types/hyperloglog/hyperloglog_commands.h"
 #include "types/hyperloglog/hyperloglog_value.h"
+#include "types/ordered/ordered_commands.h"
 #include "types/plan_command.h"
 #include "types/range/range_commands.h"
+#include "types/sorted_set/sorted_set_commands.h"
+#include "types/sorted_set/sorted_set_value.h"
 #include "types/string/string_commands.h"
 #include "types/t_digest/t_digest_commands.h"
 #include "types/t_digest/t_digest_value.h"
 #include "types/top_k/top_k_commands.h"
 #include "types/top_k/top_k_value.h"
+#include "types/trie/trie_commands.h"
+#include "types/trie/trie_value.h"
+#include "types/versioned_map/versioned_map_commands.h"
+#include "types/versioned_map/versioned_map_value.h"
 #include "types/window/window_value.h"
 
 namespace winnow {
@@ -38,6 +45,14 @@ Catalog full_catalog() {
   add(HyperLogLogValue::kType, hyperloglog_commands());
   add(TopKValue::kType, top_k_commands());
   add(TDigestValue::kType, t_digest_commands());
+  add(SortedSetValue::kType, sorted_set_write_commands());
+  catalog.command_groups.insert(
+      catalog.command_groups.end(),
+      {sorted_set_lookup_commands(), sorted_set_range_commands(), sorted_set_pop_commands(),
+       sorted_set_algebra_commands(), sorted_set_expiry_commands()});
+  add(VersionedMapValue::kType, versioned_map_commands());
+  add(TrieValue::kType, trie_commands());
+  catalog.command_groups.push_back(ordered_commands());
   catalog.command_groups.push_back(plan_commands());
   return catalog;
 }

@@ -8,14 +8,24 @@
 
 namespace winnow {
 
-bool install_value(Call& call, Result<OwnedValue> value, Deadline deadline) {
+Result<Value*> install_blank_value(Call& call, Result<OwnedValue> value, Deadline deadline) {
   auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
-  if (!entry) {
-    call.refuse_all(entry.error());
-    return false;
+  if (!entry) return entry.error();
+  return call.keys.install_blank(call.key, std::move(*entry), deadline).value();
+}
+
+bool install_value(Call& call, Result<OwnedValue> value, Deadline deadline) {
+  const auto installed = install_blank_value(call, std::move(value), deadline);
+  if (!installed) call.refuse_all(installed.error());
+  return static_cast<bool>(installed);
+}
+
+void for_each_request(Call& call, std::span<const resp::Request> requests, void (*handler)(Call&)) {
+  for (const resp::Request& request : requests) {
+    Call one{call.command, {&request, 1}, call.key,   call.keys,
+             call.reply,   call.client,   call.server};
+    invoke(one, handler);
   }
-  call.keys.install_blank(call.key, std::move(*entry), deadline);
-  return true;
 }
 
 Status replace_value(Call& call, Result<OwnedValue> value) {

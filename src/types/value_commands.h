@@ -13,8 +13,14 @@ namespace winnow {
 
 // Of a value that holds nothing yet. False, with the reply written, if it does not fit.
 bool install_value(Call& call, Result<OwnedValue> value, Deadline deadline = std::nullopt);
+// The same, but it writes no reply.
+Result<Value*> install_blank_value(Call& call, Result<OwnedValue> value,
+                                   Deadline deadline = std::nullopt);
 // Puts all of a value in the place of what the call's key holds. The key keeps its deadline.
 Status replace_value(Call& call, Result<OwnedValue> value);
+
+// Runs each of some requests of the call by itself, so that it fails alone. None of them defers.
+void for_each_request(Call& call, std::span<const resp::Request> requests, void (*handler)(Call&));
 
 // What follows SEED and SHARDS.
 uint64_t read_seed(ArgReader& args);

@@ -133,14 +133,15 @@ def record(peer, seed, count):
             print(json.dumps(row, separators=(",", ":")), file=out)
 
 
-def main():
-    def address(text):
-        host, port = text.rsplit(":", 1)
-        return host, int(port)
+def address_of(text):
+    host, port = text.rsplit(":", 1)
+    return host, int(port)
 
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--server", type=address, required=True, help="HOST:PORT of Winnow")
-    parser.add_argument("--peer", type=address, required=True, help="HOST:PORT of Redis")
+    parser.add_argument("--server", type=address_of, required=True, help="HOST:PORT of Winnow")
+    parser.add_argument("--peer", type=address_of, required=True, help="HOST:PORT of Redis")
     parser.add_argument("--seeds", type=int, default=100, help="runs, each from empty servers")
     parser.add_argument("--commands", type=int, default=2500, help="commands a run")
     parser.add_argument("--record", action="store_true", help="save the peer's replies for tests")

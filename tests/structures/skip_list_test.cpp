@@ -24,6 +24,12 @@ std::vector<int64_t> keys_of(const List& list, size_t first = 0, size_t end = SI
   return keys;
 }
 
+std::vector<uint64_t> keys_by_level(const List& list) {
+  SkipListCensus census;
+  list.add_to(census);
+  return census.keys_by_level;
+}
+
 void expect_same_answers(const List& list, const std::set<int64_t>& model, int64_t probe,
                          Random& random) {
   const std::vector all(model.begin(), model.end());
@@ -74,7 +80,7 @@ TEST(SkipList, MatchesASetAsItGrowsAndShrinksInAnyOrder) {
           list.at(std::array<size_t, 3>{0, model.size() - 1, random.below(model.size())}[seed % 3]);
       change(list, model, key, false);
       if (model.size() % 16 <= 1) expect_same_answers(list, model, key, random);
-      ASSERT_TRUE(model.size() > 32 || list.keys_by_level().size() == 1);
+      ASSERT_TRUE(model.size() > 32 || keys_by_level(list).size() <= 1);
     }
     EXPECT_EQ(list.pool().memory_bytes(), 0U);
   }
@@ -85,7 +91,7 @@ TEST(SkipList, LevelsFollowTheProbabilityAndTheSeedButNotTheKeys) {
     List list({0.25, seed});
     for (uint64_t i = 0; i < 100'000; ++i) list.insert(static_cast<int64_t>(i * order));
     EXPECT_TRUE(list.validate());
-    return list.keys_by_level();
+    return keys_by_level(list);
   };
   const std::vector ascending = levels(1, 1);
   EXPECT_NEAR(static_cast<double>(ascending[1]), 25'000, 600);

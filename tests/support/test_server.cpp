@@ -62,7 +62,7 @@ std::string TestClient::send(std::string_view input) {
     const auto progress =
         next == Next::kRunLongRequest ? session_.run_long_request(rest) : session_.run(rest);
     consumed += progress.consumed;
-    next = progress.next;
+    next = progress.next == Next::kWait ? Next::kReadInput : progress.next;
     is_closed_ = next == Next::kClose;
     const std::string_view output = session_.await_output();
     replies += output;

@@ -47,7 +47,7 @@ class TestClient {
  public:
   explicit TestClient(TestServer& server);
 
-  // These give the replies' bytes.
+  // These give the replies' bytes. What a waiting request gets comes with a later call.
   std::string send(std::string_view input);
   std::string operator()(const Words& words) { return send(encode(words)); }
   std::string operator()(const char* line) { return send(std::string(line) + "\r\n"); }

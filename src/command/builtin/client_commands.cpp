@@ -40,6 +40,7 @@ std::string describe(const Client& client, UnixMillis now) {
   const int64_t queued = activity.queued_commands;
   const size_t input = activity.input_bytes;
   const size_t output = activity.output_bytes;
+  const char* flag = queued < 0 ? "N" : "x";
   // Clients' parsers insist on the fields that are constant here.
   return fmt::format(
       "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db=0 sub=0 psub=0 ssub=0 "
@@ -47,7 +48,7 @@ std::string describe(const Client& client, UnixMillis now) {
       "events={} cmd={} user=default redir=-1 resp={} lib-name={} lib-ver={}\n",
       client.id, client.transport.address, client.transport.local_address,
       client.transport.descriptor, labels.name, (now - client.connected_at) / 1000,
-      (now - activity.last_active_at) / 1000, queued < 0 ? "N" : "x", queued,
+      (now - activity.last_active_at) / 1000, activity.is_waiting ? "b" : flag, queued,
       activity.watched_keys.load(), input, output, sizeof(Client) + input + output,
       output == 0 ? "r" : "rw", command != nullptr ? command->name : "NULL",
       activity.is_resp3 ? 3 : 2, labels.library_name, labels.library_version);

@@ -56,6 +56,7 @@ void server_section(const Call& call, InfoText& info) {
 
 void clients_section(const Call& call, InfoText& info) {
   info.field("connected_clients", call.server.clients.size());
+  info.field("blocked_clients", call.server.waiters.size());
   info.field("maxclients", call.server.settings.max_clients.load());
 }
 
@@ -95,6 +96,7 @@ void stats_section(const Call& call, InfoText& info) {
   info.field("total_connections_received", call.server.clients.accepted_total.load());
   info.field("total_commands_processed", calls);
   info.field("rejected_connections", call.server.clients.rejected_total.load());
+  info.field("expired_subkeys", call.server.keyspace.expired_parts_total());
   info.field("expired_keys", call.server.keyspace.expired_total());
   info.field("evicted_keys", 0);
 }

@@ -22,6 +22,7 @@ constexpr auto kFlagNames = std::to_array<std::pair<CommandFlags, std::string_vi
     {kRead, "readonly"},
     {kGrows, "denyoom"},
     {kAdmin, "admin"},
+    {kBlocks, "blocking"},
     {kFast, "fast"},
     {kNoAuth, "no_auth"},
     {kRefusedInMulti, "no_multi"},
@@ -49,10 +50,13 @@ std::vector<std::string> categories(const CommandRow& row) {
   std::vector<std::string> names;
   if (row.has(kRead | kWrite)) names.emplace_back(row.has(kRead) ? "@read" : "@write");
   if (row.group != "server") {
-    names.push_back(fmt::format("@{}", row.group == "generic" ? "keyspace" : row.group));
+    std::erase(
+        names.emplace_back(fmt::format("@{}", row.group == "generic" ? "keyspace" : row.group)),
+        '-');
   }
   if (row.has(kAdmin)) names.emplace_back("@admin");
   names.emplace_back(row.has(kFast) ? "@fast" : "@slow");
+  if (row.has(kBlocks)) names.emplace_back("@blocking");
   return names;
 }
 
@@ -82,19 +86,21 @@ void write_search(ReplyWriter& reply, std::string_view name, std::string_view ty
 
 void write_key_specs(ReplyWriter& reply, const CommandRow& row) {
   const auto [first, last, step, count_at] = row.keys;
-  const auto begin_spec = [&](const char* access, int index) {
+  const auto begin_spec = [&](const char* flag, int index) {
     reply.map(3);
     reply.bulk("flags");
-    write_word_set(reply, std::array{access});
+    write_word_set(reply, std::array{flag});
     write_search(reply, "begin_search", "index", {{"index", index}});
   };
   reply.set((first == 0 ? 0U : 1U) + (count_at == 0 ? 0U : 1U));
-  if (first == 0) return;
-  begin_spec(row.has(kWrite) ? "RW" : "RO", first);
-  write_search(reply, "find_keys", "range",
-               {{"lastkey", last < 0 ? last : last - first}, {"keystep", step}, {"limit", 0}});
+  const char* const access = row.has(kWrite) ? "RW" : "RO";
+  if (first != 0) {
+    begin_spec(access, first);
+    write_search(reply, "find_keys", "range",
+                 {{"lastkey", last < 0 ? last : last - first}, {"keystep", step}, {"limit", 0}});
+  }
   if (count_at == 0) return;
-  begin_spec("RO", count_at);
+  begin_spec(first == 0 ? access : "RO", count_at);
   write_search(reply, "find_keys", "keynum", {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
 }
 
@@ -207,12 +213,13 @@ void getkeys(Call& call) {
   const resp::Args args = call.args.subspan(2);
   const CommandRow* row = call.server.commands.find_called(args);
   if (row == nullptr) return call.reply.error("ERR Invalid command specified");
-  if (row->keys.first == 0) return call.reply.error("ERR The command has no key arguments");
+  if (!row->keys.any()) return call.reply.error("ERR The command has no key arguments");
   if (!row->accepts(args.size())) {
     return call.reply.error("ERR Invalid number of arguments specified for command");
   }
   std::vector<std::string_view> names;
   row->keys.for_each(args, [&](std::string_view name) { names.push_back(name); });
+  if (names.empty()) return call.reply.error("ERR Invalid arguments specified for command");
   call.reply.array(names.size());
   for (const std::string_view name : names) call.reply.bulk(name);
 }

@@ -115,6 +115,17 @@ void stats(Call& call) {
   write_stats(call.reply, stats_of(*entry));
 }
 
+void validate(Call& call) {
+  // A value's invariants take far longer to check than its bytes to copy.
+  constexpr size_t kMaxBytes = kMaxLoopBytes / 16;
+  const Entry* entry = call.keys.find(call.key);
+  if (entry == nullptr) return call.reply.error("ERR no such key");
+  if (call.move_to_background_if(entry->memory_bytes() > kMaxBytes)) return;
+  const bool lets_go = !call.is_on_event_loop && !call.client.transaction.is_open();
+  const Status valid = call.server.validator.check(call.keys, call.key, lets_go);
+  valid ? call.reply.ok() : call.reply.error(valid.error());
+}
+
 constexpr auto kCommands = std::to_array<Command>({
     {"del", -2, kWrite, kAllKeys, "key [key ...]",
      "Removes keys. Large values are freed in the background.", del},
@@ -130,6 +141,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"scan", -2, kRead | kWalksKeys, kNoKeys, "cursor [MATCH pattern] [COUNT count] [TYPE type]",
      "Lists keys a few at a time.", scan},
     {"stats", 2, kRead, kOneKey, "key", "Gives a map of the value's parameters and health.", stats},
+    {"validate", 2, kRead | kCopiesValue, kOneKey, "key",
+     "Checks the value's invariants, and names one that is broken.", validate},
 });
 
 }  // namespace

@@ -28,6 +28,14 @@ void run_queued(Call& exec, const CommandRow& command, resp::Args args) {
   exec.server.counters.add(command.id, 1, 0);
 }
 
+void serve_waiters(Call& exec) {
+  if (exec.server.waiters.size() == 0) return;
+  Waiters::Service service(exec.server.waiters, exec.keys);
+  exec.client.transaction.for_each([&](const CommandRow& command, resp::Args args) {
+    if (command.has(kWrite)) service.serve_keys_of(command, args);
+  });
+}
+
 // A queued command cannot leave the event loop by itself, so the whole transaction does.
 bool is_long(const Call& exec) {
   size_t items = 0;
@@ -38,10 +46,13 @@ bool is_long(const Call& exec) {
     for (const std::string_view argument : args) bytes += argument.size();
     touches_cold_memory |= command.has(kReserves);
     command.keys.for_each(args, [&](std::string_view name) {
-      const Entry* entry = exec.keys.find(exec.keys.key(name));
+      const Key key = exec.keys.key(name);
+      const Entry* entry = exec.keys.find(key);
       if (entry == nullptr) return;
       if (entry->value() != nullptr) items += args.size() * (entry->value()->item_cost() - 1);
-      bytes += command.has(kCopiesValue) ? entry->memory_bytes() : entry->bytes().size();
+      const bool may_have_expired_parts = exec.keys.due_at(key, *entry) < exec.keys.now();
+      bytes += command.has(kCopiesValue) || may_have_expired_parts ? entry->memory_bytes()
+                                                                   : entry->bytes().size();
       touches_cold_memory |= command.has(kGrows) && entry->value() != nullptr &&
                              entry->value()->is_slow_to_write(items);
     });
@@ -63,6 +74,7 @@ void exec(Call& call) {
     call.reply.array(transaction.size());
     transaction.for_each(
         [&](const CommandRow& command, resp::Args args) { run_queued(call, command, args); });
+    serve_waiters(call);
   } else {
     call.reply.null_array();
   }

@@ -310,6 +310,15 @@ void CountMinSketch::copy_words(uint64_t first, uint64_t count, char* low, char*
   }
 }
 
+uint64_t CountMinSketch::highest_count(uint64_t first_word, uint64_t words,
+                                       const ShardGuard* guard) const {
+  std::vector<uint32_t> copy(2 * words);
+  const count_min::Words halves{copy.data(), is_wide() ? &copy[words] : nullptr};
+  copy_words(first_word, words, reinterpret_cast<char*>(halves.low),
+             reinterpret_cast<char*>(halves.high), guard);
+  return count_min::add_up(std::array{count_min::Term{halves, 1}}, words, halves);
+}
+
 void CountMinSketch::load_words(uint64_t first, std::string_view low, std::string_view high) {
   const uint64_t count = low.size() / sizeof(uint32_t);
   std::memcpy(&low_[first], low.data(), low.size());

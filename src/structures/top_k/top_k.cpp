@@ -287,6 +287,19 @@ void TopK::prefetch(Items items) const {
 
 void TopK::warm_up() const { fault_in(words_.get(), words_.get_deleter().bytes); }
 
+Status TopK::validate(size_t first, size_t end) const {
+  for (size_t position = first; position < end; ++position) {
+    const Place place = places_[position];
+    const Slot& held = slots_[place.slot];
+    if (position != 0 && place.count < places_[(position - 1) / 2].count)
+      return Error{"the list is out of order"};
+    if (held.position != position) return Error{"two places share a name"};
+    if (held.name ? find(*held.name, held.hash) != place.slot : place.count != 0)
+      return Error{"a listed item cannot be found by its name"};
+  }
+  return {};
+}
+
 void TopK::mend() {
   std::vector<Place> places(params_.k);
   bool is_sound = std::ranges::is_heap(places_, std::greater{}, &Place::count);

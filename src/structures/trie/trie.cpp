@@ -1,7 +1,10 @@
 #include "winnow/trie.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <boost/container/small_vector.hpp>
+#include <boost/container/static_vector.hpp>
 #include <utility>
 
 #include "base/allocation.h"
@@ -79,6 +82,49 @@ class Walk {
  private:
   boost::container::small_vector<std::pair<const Link*, const Link*>, 16> rest_;
 };
+
+// What comes after `start`, and `start` itself unless `skips_start`.
+Walk walk_from(const Link& root, std::string_view start, bool skips_start) {
+  Walk walk;
+  const std::string_view nearest = nearest_field(root, start);
+  const size_t position = first_difference(nearest, start);
+  const Link* link = descend(
+      const_cast<Link*>(&root), start, position, [&](const Link* passed, const Link* child) {
+        walk.push(child + 1, branch_of(*passed)->children() + branch_of(*passed)->size);
+      });
+  if (!is_leaf(*link) && branch_of(*link)->position == position) {
+    walk.push_children(*branch_of(*link), branch_of(*link)->place_of(label_at(start, position)));
+  } else if (position == kEqual ? !skips_start : nearest > start) {
+    walk.push(link, link + 1);
+  }
+  return walk;
+}
+
+// Most nodes lie within two cache lines.
+void prefetch_node(Link link) {
+  prefetch_line(branch_of(link));
+  prefetch_line(branch_of(link + (is_leaf(link) ? 31 : 63)));
+}
+
+// A level at a time, the first fields below branches that are in the cache.
+void prefetch_below(std::span<const Link> links, size_t fields) {
+  constexpr size_t kMaxBranches = 8 * Trie::kMaxBatch;
+  boost::container::static_vector<std::pair<Branch*, size_t>, kMaxBranches> queue;
+  const auto open = [&](Link link, size_t wanted) {
+    if (is_leaf(link) || queue.size() == kMaxBranches) return;
+    Branch* branch = queue.emplace_back(branch_of(link), wanted).first;
+    for (size_t i = 0; i < std::min<size_t>(wanted, branch->size); ++i)
+      prefetch_node(branch->children()[i]);
+  };
+  for (const Link link : links) open(link, fields);
+  for (size_t next = 0; next < queue.size(); ++next) {
+    auto [branch, wanted] = queue[next];
+    for (size_t i = 0; i < branch->size && wanted != 0; ++i) {
+      open(branch->children()[i], wanted);
+      wanted -= std::min(wanted, fields_below(branch->children()[i]));
+    }
+  }
+}
 
 Status validate_branch(Branch& branch) {
   if (branch.size < 2 || branch.size > branch.capacity())
@@ -224,19 +270,7 @@ void Trie::for_each(std::string_view prefix, std::optional<std::string_view> aft
                     const std::function<bool(const Entry&)>& visit) const {
   if (root_ == 0) return;
   const bool skips_start = after && *after >= prefix;
-  const std::string_view start = skips_start ? *after : prefix;
-  const std::string_view nearest = nearest_field(root_, start);
-  const size_t position = first_difference(nearest, start);
-  Walk walk;
-  Link root = root_;
-  const Link* link = descend(&root, start, position, [&](const Link* passed, const Link* child) {
-    walk.push(child + 1, branch_of(*passed)->children() + branch_of(*passed)->size);
-  });
-  if (!is_leaf(*link) && branch_of(*link)->position == position) {
-    walk.push_children(*branch_of(*link), branch_of(*link)->place_of(label_at(start, position)));
-  } else if (position == kEqual ? !skips_start : nearest > start) {
-    walk.push(link, link + 1);
-  }
+  Walk walk = walk_from(root_, skips_start ? *after : prefix, skips_start);
   for (Link next = walk.next(); next != 0; next = walk.next()) {
     if (!is_leaf(next)) continue;
     const Entry entry{leaf_of(next)->field(), leaf_of(next)->value()};
@@ -244,14 +278,41 @@ void Trie::for_each(std::string_view prefix, std::optional<std::string_view> aft
   }
 }
 
-Status Trie::validate() const {
-  Walk walk;
-  walk.push(&root_, &root_ + (root_ != 0 ? 1 : 0));
-  for (Link next = walk.next(); next != 0; next = walk.next()) {
-    if (Status valid = is_leaf(next) ? Status{} : validate_branch(*branch_of(next)); !valid)
-      return valid;
+void Trie::prefetch(std::span<const std::string_view> fields, size_t following) const {
+  if (root_ == 0) return;
+  std::array<Link, kMaxBatch> links;
+  links.fill(root_);
+  for (uint64_t active = fields.empty() ? 0 : UINT64_MAX >> (64 - fields.size()); active != 0;) {
+    for (uint64_t left = active; left != 0; left &= left - 1) {
+      const auto i = static_cast<size_t>(std::countr_zero(left));
+      Branch* branch = is_leaf(links[i]) ? nullptr : branch_of(links[i]);
+      if (branch == nullptr || (following > 1 && branch->position >= fields[i].size())) {
+        active ^= uint64_t{1} << i;
+        continue;
+      }
+      const Link* child = branch->child_for(fields[i]);
+      links[i] = child != nullptr ? *child : branch->children()[0];
+      prefetch_node(links[i]);
+    }
   }
-  return {};
+  if (following > 1) prefetch_below(std::span(links).first(fields.size()), following);
+}
+
+Status Trie::validate() const {
+  const auto last = validate(std::nullopt, SIZE_MAX);
+  return last ? Status{} : last.error();
+}
+
+Result<std::optional<std::string_view>> Trie::validate(std::optional<std::string_view> after,
+                                                       size_t most) const {
+  Walk walk = after && root_ != 0 ? walk_from(root_, *after, true) : Walk();
+  if (!after && root_ != 0) walk.push(&root_, &root_ + 1);
+  for (Link next = walk.next(); next != 0; next = walk.next()) {
+    if (is_leaf(next) && --most == 0) return std::optional(leaf_of(next)->field());
+    if (const Status valid = is_leaf(next) ? Status{} : validate_branch(*branch_of(next)); !valid)
+      return valid.error();
+  }
+  return std::optional<std::string_view>();
 }
 
 }  // namespace winnow

@@ -41,6 +41,16 @@ char* block_bytes(const BloomLayer& layer, uint64_t block) {
 
 }  // namespace
 
+// Any bits are a sound filter.
+Result<Value::Cursor> BloomValue::validate_part(Cursor /*cursor*/, Bookmark& /*bookmark*/) const {
+  for (size_t i = 0; i < filter_.layer_count(); ++i) {
+    if (const Status valid = validate(filter_.layer(i).shape); !valid) return valid.error();
+  }
+  if (filter_.items() > filter_.capacity())
+    return Error{"it counts more items than its layers hold"};
+  return kNoMorePieces;
+}
+
 void BloomValue::save_header(ByteWriter& out) const {
   save_prelude(out);
   put_shape(out, filter_.layer(0).shape);
@@ -55,7 +65,8 @@ Result<OwnedValue> BloomValue::load_header(ByteReader& in, MemoryBudget& budget)
   return allocate(prelude->params, first, prelude->origin, budget);
 }
 
-Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, ByteWriter& out) const {
+Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, Bookmark& /*bookmark*/,
+                                             ByteWriter& out) const {
   const auto started = start_piece(cursor, out);
   if (!started) return started.error();
   const uint64_t position = *started;

@@ -48,7 +48,8 @@ class BloomValue final : public FilterValue {
 
   // bloom_format.cpp
   void save_header(ByteWriter& out) const override;
-  Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const override;
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
+  Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const override;
 
  private:
   BloomValue(BloomFilter filter, const Origin& origin)

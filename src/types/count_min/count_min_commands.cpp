@@ -167,7 +167,7 @@ void increment(Call& call) {
   const bool is_sound =
       value != nullptr && increments.error().empty() && std::ranges::all_of(call.run, has_pairs);
   if ((is_sound && increments.try_add(call, *value)) || !lock_to_add(call, nullptr)) return;
-  for_each_request(call, increment_with_care);
+  for_each_request(call, call.run, increment_with_care);
 }
 
 void query(Call& call) {

@@ -106,6 +106,17 @@ void CountMinValue::add_stats(Stats& stats) const {
                              {"seed", params.seed}});
 }
 
+Result<Value::Cursor> CountMinValue::validate_part(Cursor cursor, Bookmark& /*bookmark*/) const {
+  if (cursor > (sketch_.word_count() + kPieceWords - 1) / kPieceWords) return kNoMorePieces;
+  const uint64_t first = (cursor - kFirstPiece) * kPieceWords;
+  const ShardLocks locks(this);
+  const uint64_t highest =
+      sketch_.highest_count(first, std::min(kPieceWords, sketch_.word_count() - first), &locks);
+  // An add raises the total first.
+  if (highest > sketch_.total()) return Error{"a count is above the total"};
+  return cursor + 1;
+}
+
 void CountMinValue::save_header(ByteWriter& out) const {
   const Params& params = sketch_.params();
   out.put(kXxh3Hash64);

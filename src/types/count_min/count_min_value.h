@@ -48,6 +48,7 @@ class CountMinValue final : public SketchValue {
   size_t item_cost() const override { return 1 + (sketch_.params().depth / 8); }
   void prefetch(Items items) const override { sketch_.prefetch(items); }
   void save_header(ByteWriter& out) const override;
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
 
  private:

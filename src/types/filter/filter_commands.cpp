@@ -125,7 +125,9 @@ void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool en
     save_header_chunk(entry, chunk);
     next = Value::kFirstPiece;
   } else if (iterator != kAfterLastPiece) {
-    const auto cursor = save_piece_chunk(entry, static_cast<Value::Cursor>(iterator), chunk);
+    Value::Bookmark unused;
+    const auto cursor =
+        save_piece_chunk(entry, static_cast<Value::Cursor>(iterator), unused, chunk);
     if (!cursor) return call.reply.error(cursor.error());
     next = *cursor == Value::kNoMorePieces ? kAfterLastPiece : static_cast<int64_t>(*cursor);
   }

@@ -82,7 +82,7 @@ void add_to_new(Call& call, const Entry* entry) {
 }
 
 void add(Call& call) {
-  if (call.run.size() > 1) return for_each_request(call, add);
+  if (call.run.size() > 1) return for_each_request(call, call.run, add);
   const Entry* entry = call.keys.find(call.key);
   auto* value = value_as<HyperLogLogValue>(entry);
   if (value == nullptr) return add_to_new(call, entry);

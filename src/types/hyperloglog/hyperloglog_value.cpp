@@ -61,6 +61,15 @@ bool HyperLogLogValue::write_as_string(std::string& out) const {
   return true;
 }
 
+Result<Value::Cursor> HyperLogLogValue::validate_part(Cursor /*cursor*/,
+                                                      Bookmark& /*bookmark*/) const {
+  const HyperLogLog rebuilt = HyperLogLog::unite(std::array{&sketch_});
+  if (rebuilt.is_sparse() != sketch_.is_sparse())
+    return Error{"its form does not match its registers"};
+  if (rebuilt.count() != sketch_.count()) return Error{"its count does not match its registers"};
+  return kNoMorePieces;
+}
+
 void HyperLogLogValue::save_header(ByteWriter& out) const {
   out.put(kMurmurHash);
   out.put(static_cast<uint8_t>(sketch_.precision()));

@@ -30,6 +30,7 @@ class HyperLogLogValue final : public SketchValue {
   void prefetch(Items items) const override { sketch_.prefetch(items); }
   bool write_as_string(std::string& out) const override;
   void save_header(ByteWriter& out) const override;
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
 
  private:

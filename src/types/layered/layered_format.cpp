@@ -35,17 +35,18 @@ struct StoredSegment {
   std::vector<Tally> tallies = {};
 };
 
+bool are_sound(std::span<const Tally> tallies) {
+  return std::ranges::count(tallies, uint64_t{0}, &Tally::count) == 0 &&
+         std::ranges::adjacent_find(tallies, std::greater_equal{}, &Tally::key) == tallies.end();
+}
+
 bool read_tallies(ByteReader& in, std::vector<Tally>& tallies, uint32_t cells) {
   const uint64_t count = in.get_varint();
   if (count > std::min<uint64_t>(in.rest().size() / sizeof(Tally), 8 * uint64_t{cells}))
     return false;
   tallies.reserve(LayeredFilter::tally_bytes(count) / sizeof(Tally));
-  for (uint64_t i = 0; i < count; ++i) {
-    const Tally tally{in.get<uint64_t>(), in.get<uint64_t>()};
-    if (tally.count == 0 || (i != 0 && tally.key <= tallies.back().key)) return false;
-    tallies.push_back(tally);
-  }
-  return true;
+  for (uint64_t i = 0; i < count; ++i) tallies.push_back({in.get<uint64_t>(), in.get<uint64_t>()});
+  return are_sound(tallies);
 }
 
 Result<std::vector<StoredSegment>> read_segments(ByteReader in, const LayeredFilter::Rules& rules,
@@ -92,6 +93,31 @@ Status write_segments(LayeredFilter& filter, Place place, std::vector<StoredSegm
 
 }  // namespace
 
+Result<Value::Cursor> LayeredValue::validate_part(Cursor cursor, Bookmark& /*bookmark*/) const {
+  const Blueprint& blueprint = layered().blueprint();
+  const LayeredFilter::Rules& rules = *blueprint.rules;
+  const std::span<const Layer> layers = layered().layers();
+  Place place = cursor == kFirstPiece ? Place{0, 0} : place_at(cursor);
+  if (place.layer >= layers.size()) return kNoMorePieces;
+  const Layer& layer = layers[place.layer];
+  if (!rules.accepts(blueprint, layer.shape,
+                     place.layer != 0 ? &layers[place.layer - 1].shape : nullptr))
+    return Error{"a layer's shape does not fit the filter"};
+  const ShardLocks locks(&layered());
+  const uint64_t per_shard = layer.shape.segments / params().shards;
+  for (size_t bytes = 0; layer.bytes && place.segment < layer.shape.segments; ++place.segment) {
+    if (std::exchange(bytes, bytes + layer.shape.segment_bytes) > kMaxPieceBytes)
+      return position_of(place);
+    const std::shared_lock lock(locks[static_cast<uint32_t>(place.segment / per_shard)]);
+    if (rules.is_sound != nullptr &&
+        !rules.is_sound(layer.shape, layer.header(place.segment), layer.body(place.segment)))
+      return Error{"a segment's header does not match its entries"};
+    if (!layer.tallies.empty() && !are_sound(layer.tallies[place.segment]))
+      return Error{"a segment's tallies are empty or out of order"};
+  }
+  return position_of({place.layer + 1, 0});
+}
+
 void LayeredValue::save_header(ByteWriter& out) const {
   save_prelude(out);
   for (const uint64_t option : layered().blueprint().options) out.put(option);
@@ -123,7 +149,8 @@ Result<OwnedValue> LayeredValue::load(ByteReader& in, const LayeredFilter::Rules
   return value;
 }
 
-Result<Value::Cursor> LayeredValue::save_piece(Cursor cursor, ByteWriter& out) const {
+Result<Value::Cursor> LayeredValue::save_piece(Cursor cursor, Bookmark& /*bookmark*/,
+                                               ByteWriter& out) const {
   const auto position = start_piece(cursor, out);
   if (!position) return position.error();
   const std::span<const Layer> layers = layered().layers();

@@ -23,7 +23,8 @@ class LayeredValue : public FilterValue {
 
   // layered_format.cpp
   void save_header(ByteWriter& out) const final;
-  Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const final;
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const final;
+  Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const final;
 
  protected:
   using FilterValue::FilterValue;

@@ -44,13 +44,4 @@ inline void reserve_sketch(Call& call, ReadDesign read_design, std::string_view 
   return is_right;
 }
 
-// Runs each request of the call's run by itself, so that it fails alone. None of them defers.
-inline void for_each_request(Call& call, void (*handler)(Call&)) {
-  for (const resp::Request& request : call.run) {
-    Call one{call.command, {&request, 1}, call.key,   call.keys,
-             call.reply,   call.client,   call.server};
-    invoke(one, handler);
-  }
-}
-
 }  // namespace winnow

@@ -18,7 +18,7 @@ inline constexpr std::string_view kSketchFamily = "sketch";
 
 class SketchValue : public Value {
  public:
-  Result<Cursor> save_piece(Cursor cursor, ByteWriter& out) const final {
+  Result<Cursor> save_piece(Cursor cursor, Bookmark& /*bookmark*/, ByteWriter& out) const final {
     out.put_varint(cursor);
     return save_part(cursor, out);
   }

@@ -65,7 +65,7 @@ void add(Call& call) {
   const ItemBatch batch(call, 2, true);
   Answers<double> samples(batch.items().size());
   if (const std::string_view error = read_samples(batch.items(), samples.span()); !error.empty())
-    return call.run.size() == 1 ? call.reply.error(error) : for_each_request(call, add);
+    return call.run.size() == 1 ? call.reply.error(error) : for_each_request(call, call.run, add);
   const Status added = value->add(samples.span(), call.keys, call.key);
   if (!added) return call.refuse_all(added.error());
   for (size_t i = 0; i < call.run.size(); ++i) call.reply.ok();

@@ -83,6 +83,12 @@ Result<OwnedValue> TDigestValue::load_header(ByteReader& in, MemoryBudget& budge
   return awaiting_pieces(create(std::move(digest), budget));
 }
 
+Result<Value::Cursor> TDigestValue::validate_part(Cursor /*cursor*/, Bookmark& /*bookmark*/) const {
+  const auto loaded =
+      TDigest::load(digest_.compression(), 0, digest_.centroids(), digest_.samples());
+  return loaded ? Result<Cursor>(kNoMorePieces) : loaded.error();
+}
+
 Value::Cursor TDigestValue::save_part(Cursor /*cursor*/, ByteWriter& out) const {
   out.put_varint(digest_.compressions());
   out.put_varint(digest_.centroids().size());

@@ -31,6 +31,7 @@ class TDigestValue final : public SketchValue {
   void add_stats(Stats& stats) const override;
   void prefetch(Items /*items*/) const override { digest_.prefetch(false); }
   void save_header(ByteWriter& out) const override { out.put(digest_.compression()); }
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
 
  private:

@@ -98,7 +98,7 @@ void add(Call& call) {
   if (value == nullptr || defers(call, *value, batch.items().size())) return;
   // Only a run of so many bytes can have an item that is too long.
   if (call.run.size() > 1 && call.run.back().end > TopKValue::kMaxNameBytes)
-    return for_each_request(call, add);
+    return for_each_request(call, call.run, add);
   Adds adds;
   if (!adds.run(call, *value, batch.items(), {})) return;
   for (const resp::Request& request : call.run) {

@@ -140,6 +140,13 @@ void TopKValue::add_stats(Stats& stats) const {
                              {"seed", params.seed}});
 }
 
+Result<Value::Cursor> TopKValue::validate_part(Cursor cursor, Bookmark& /*bookmark*/) const {
+  constexpr uint64_t kMaxPlaces = 8192;
+  const uint64_t end = std::min<uint64_t>(list_.params().k, cursor + kMaxPlaces);
+  if (const Status valid = list_.validate(cursor - kFirstPiece, end); !valid) return valid.error();
+  return end < list_.params().k ? end + kFirstPiece : kNoMorePieces;
+}
+
 void TopKValue::save_header(ByteWriter& out) const {
   const TopK::Params& params = list_.params();
   out.put(kXxh3Hash64);

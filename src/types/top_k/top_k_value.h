@@ -40,6 +40,7 @@ class TopKValue final : public SketchValue {
   size_t item_cost() const override { return 1 + (list_.params().depth / 8); }
   void prefetch(Items items) const override { list_.prefetch(items); }
   void save_header(ByteWriter& out) const override;
+  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
   bool degrade() override;
 

@@ -1,0 +1,412 @@
+#include "winnow/sorted_set.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <boost/container/static_vector.hpp>
+#include <cmath>
+#include <compare>
+#include <vector>
+
+#include "base/allocation.h"
+#include "base/random.h"
+#include "base/xxh3.h"
+#include "structures/sorted_set/member_index.h"
+
+namespace winnow {
+namespace {
+
+using Ref = MemberStore::Ref;
+constexpr Ref kNoRef = MemberStore::kNoRef;
+constexpr int64_t kNoDeadline = Member::kNoDeadline;
+
+// Up to this many members are searched one by one.
+constexpr size_t kMaxUnindexed = 16;
+
+Ref ref_in(uint64_t key) { return static_cast<Ref>(key); }
+// Whether only the members can tell the order of two keys.
+bool are_tied(uint64_t a, uint64_t b) { return (a ^ b) - 1 < UINT32_MAX; }
+
+// In three words, so that it needs no padding.
+struct Due {
+  int32_t high;
+  uint32_t low;
+  Ref ref;
+
+  static Due of(int64_t deadline, Ref ref) {
+    return {static_cast<int32_t>(deadline >> 32), static_cast<uint32_t>(deadline), ref};
+  }
+  int64_t deadline() const { return (int64_t{high} << 32) | low; }
+  auto operator<=>(const Due&) const = default;
+};
+
+}  // namespace
+
+struct SortedSet::Deadlines : SkipList<Due> {
+  using SkipList::SkipList;
+};
+
+struct SortedSet::Probe {
+  Key key;
+  Member member;
+};
+
+SortedSet::Name::Name(std::string_view text) : bytes(text) {
+  static const uint64_t kSeed = random_word();
+  hash = xxh3_64(text, kSeed);
+}
+
+inline bool SortedSet::Order::operator()(Key a, Key b) const {
+  if (!are_tied(a, b)) [[likely]]
+    return a < b;
+  return comes_before({store->name(ref_in(a)), store->score(ref_in(a))},
+                      {store->name(ref_in(b)), store->score(ref_in(b))});
+}
+
+inline bool SortedSet::Order::operator()(const Probe& probe, Key key) const {
+  if (!are_tied(probe.key, key)) [[likely]]
+    return probe.key < key;
+  return comes_before(probe.member, {store->name(ref_in(key)), store->score(ref_in(key))});
+}
+
+SortedSet::SortedSet(SkipListParams params) : list_(params, Order{&store_}) {}
+SortedSet::~SortedSet() = default;
+
+size_t SortedSet::memory_bytes() const {
+  return store_.memory_bytes() + list_.pool().memory_bytes() +
+         (index_ ? index_->memory_bytes() : 0) +
+         (deadlines_ ? heap_size(sizeof(Deadlines)) + deadlines_->pool().memory_bytes() : 0);
+}
+
+// Neither the subtraction nor the rounding can swap two scores. Adding 0 turns -0 into 0.
+inline SortedSet::Key SortedSet::key_of(double score, Ref ref) const {
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(score - origin_) + 0.0F);
+  return (Key{bits ^ ((0U - (bits >> 31U)) | 0x80000000U)} << 32U) | ref;
+}
+
+inline SortedSet::Probe SortedSet::probe_of(const Member& member, Ref ref) const {
+  return {key_of(member.score, ref), member};
+}
+
+// A smaller one that is used in batches stays in the cache.
+bool SortedSet::is_large() const { return size() > 8192; }
+
+inline Ref SortedSet::find_ref(const Name& name) const {
+  if (index_) return index_->find(name);
+  Ref found = kNoRef;
+  list_.for_each_run(0, size(), [&](std::span<const Key> keys) {
+    for (const Key key : keys) {
+      if (same_bytes(store_.name(ref_in(key)), name.bytes)) found = ref_in(key);
+    }
+  });
+  return found;
+}
+
+void SortedSet::prefetch_names(Names names) const {
+  if (!is_large() || names.size() <= 1) return;
+  for (const Name& name : names) index_->prefetch(name.hash);
+  for (const Name& name : names) {
+    if (const Ref ref = index_->guess(name.hash); ref != kNoRef) store_.prefetch(ref);
+  }
+}
+
+void SortedSet::find_refs(Names names, Ref* refs) const {
+  prefetch_names(names);
+  for (const Name& name : names) *refs++ = find_ref(name);
+}
+
+std::optional<Member> SortedSet::find(const Name& name) const {
+  const Ref ref = find_ref(name);
+  return ref != kNoRef ? std::optional(store_.get(ref)) : std::nullopt;
+}
+
+void SortedSet::find(Names names, std::optional<Member>* found) const {
+  std::array<Ref, kMaxBatch> refs;
+  find_refs(names, refs.data());
+  for (size_t i = 0; i < names.size(); ++i)
+    found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
+}
+
+void SortedSet::search(std::span<const Probe> probes, size_t* counts) const {
+  list_.count_not_above(probes, counts, [&](const Probe& probe, Key key) {
+    if (!are_tied(probe.key, key)) [[likely]]
+      return false;
+    store_.prefetch(ref_in(key));
+    return true;
+  });
+}
+
+void SortedSet::find(Names names, std::optional<Member>* found, size_t* ranks) const {
+  std::array<Ref, kMaxBatch> refs;
+  find_refs(names, refs.data());
+  boost::container::static_vector<Probe, kMaxBatch> probes;
+  for (size_t i = 0; i < names.size(); ++i) {
+    found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
+    if (found[i]) probes.push_back(probe_of(*found[i], refs[i]));
+  }
+  std::array<size_t, kMaxBatch> counts;
+  search({probes.data(), probes.size()}, counts.data());
+  for (size_t i = 0, next = 0; i < names.size(); ++i) {
+    if (found[i]) ranks[i] = counts[next++] - 1;
+  }
+}
+
+void SortedSet::add_counts_not_above(std::span<const std::optional<Member>> members,
+                                     size_t* counts) const {
+  boost::container::static_vector<Probe, kMaxBatch> probes;
+  for (const std::optional<Member>& member : members) {
+    if (member) probes.push_back(probe_of(*member, kNoRef));
+  }
+  std::array<size_t, kMaxBatch> own;
+  search({probes.data(), probes.size()}, own.data());
+  for (size_t i = 0, next = 0; i < members.size(); ++i) {
+    if (members[i]) counts[i] += own[next++];
+  }
+}
+
+void SortedSet::prefetch(Names names, std::span<const double> scores, bool are_increments) const {
+  if (!is_large() || (names.size() == 1 && scores.empty())) return;
+  std::array<Ref, kMaxBatch> refs;
+  find_refs(names, refs.data());
+  boost::container::static_vector<Probe, 2 * kMaxBatch> probes;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const bool is_held = refs[i] != kNoRef;
+    const double held = is_held ? store_.score(refs[i]) : 0;
+    const double score = scores.empty() ? NAN : scores[i] + (are_increments ? held : 0);
+    if (is_held && score == held) continue;
+    if (is_held) probes.push_back(probe_of({names[i].bytes, held}, refs[i]));
+    if (!std::isnan(score)) probes.push_back(probe_of({names[i].bytes, score}, kNoRef));
+  }
+  search({probes.data(), probes.size()}, nullptr);
+}
+
+void SortedSet::prefetch_top() const {
+  list_.prefetch_top();
+  store_.prefetch_pages();
+  prefetch_line(index_.get());
+}
+
+void SortedSet::move_deadline(Ref ref, int64_t from, int64_t to) {
+  if (from == to) return;
+  if (to != kNoDeadline) {
+    if (!deadlines_) deadlines_ = std::make_unique<Deadlines>();
+    deadlines_->insert(Due::of(to, ref));
+  }
+  if (from == kNoDeadline) return;
+  deadlines_->erase(Due::of(from, ref));
+  if (deadlines_->size() == 0) deadlines_.reset();
+}
+
+void SortedSet::insert(const Name& name, double score, int64_t deadline) {
+  if (size() == 0) origin_ = std::isfinite(score) ? score : 0;
+  const Ref ref = store_.add({name.bytes, score, deadline});
+  list_.insert(key_of(score, ref));
+  move_deadline(ref, kNoDeadline, deadline);
+  if (index_) return index_->insert(name.hash, ref);
+  if (size() <= kMaxUnindexed) return;
+  index_ = std::make_unique<Index>(store_);
+  list_.for_each_run(0, size(), [&](std::span<const Key> keys) {
+    for (const Key key : keys) index_->insert(Name(store_.name(ref_in(key))).hash, ref_in(key));
+  });
+}
+
+// NOLINTBEGIN(bugprone-exception-escape)
+bool SortedSet::put(const Name& name, double score, int64_t deadline) noexcept {
+  const Ref ref = find_ref(name);
+  if (ref == kNoRef) {
+    if (!has_room_for(1)) return false;
+    insert(name, score, deadline);
+    return true;
+  }
+  const Member held = store_.get(ref);
+  if (!store_.update(ref, held.score, deadline)) {
+    unlink(ref, name.hash);
+    tidy(ref);
+    insert(name, score, deadline);
+    return false;
+  }
+  if (score != held.score) list_.erase(key_of(held.score, ref));
+  store_.update(ref, score, deadline);
+  if (score != held.score) list_.insert(key_of(score, ref));
+  move_deadline(ref, held.deadline, deadline);
+  return false;
+}
+
+void SortedSet::unlink(Ref ref, uint64_t hash) {
+  const Member member = store_.get(ref);
+  list_.erase(key_of(member.score, ref));
+  move_deadline(ref, member.deadline, kNoDeadline);
+  if (size() <= kMaxUnindexed / 2) index_.reset();
+  if (index_) index_->erase(hash, ref);
+  store_.remove(ref);
+}
+
+void SortedSet::tidy(Ref removed) {
+  store_.tidy(removed, [this](Ref from, Ref to) {
+    const Member member = store_.get(to);
+    list_.replace(key_of(member.score, to));
+    if (index_) index_->replace(Name(member.name).hash, from, to);
+    move_deadline(to, kNoDeadline, member.deadline);
+    move_deadline(from, member.deadline, kNoDeadline);
+  });
+}
+
+bool SortedSet::erase(const Name& name) noexcept {
+  const Ref ref = find_ref(name);
+  if (ref == kNoRef) return false;
+  unlink(ref, name.hash);
+  tidy(ref);
+  return true;
+}
+
+void SortedSet::erase_all(std::span<const Ref> refs, bool are_neighbours) {
+  std::array<uint64_t, kMaxBatch> hashes;
+  boost::container::static_vector<Probe, kMaxBatch> probes;
+  for (const Ref ref : refs) store_.prefetch(ref);
+  for (size_t i = 0; i < refs.size(); ++i) {
+    hashes[i] = Name(store_.name(refs[i])).hash;
+    if (!is_large()) continue;
+    index_->prefetch(hashes[i]);
+    if (!are_neighbours) probes.push_back(probe_of(store_.get(refs[i]), refs[i]));
+  }
+  if (probes.size() > 1) search({probes.data(), probes.size()}, nullptr);
+  for (size_t i = 0; i < refs.size(); ++i) unlink(refs[i], hashes[i]);
+  // Only now, because it moves members.
+  for (const Ref ref : refs) tidy(ref);
+}
+
+// From the back, so that no key is moved just before it goes.
+void SortedSet::erase(size_t first, size_t end) noexcept {
+  std::array<Ref, kMaxBatch> refs;
+  for (end = std::min(end, size()); first < end;) {
+    const size_t count = read_refs(end - std::min(end - first, kMaxBatch), end, refs.data());
+    std::ranges::reverse(std::span(refs).first(count));
+    erase_all(std::span(refs).first(count), true);
+    end -= count;
+  }
+}
+
+size_t SortedSet::erase_due(int64_t time, size_t most) noexcept {
+  const size_t count = std::min(most, count_due(time));
+  for (size_t left = count; left != 0;) {
+    boost::container::static_vector<Ref, kMaxBatch> refs;
+    deadlines_->for_each_run(0, std::min(left, kMaxBatch), [&](std::span<const Due> run) {
+      for (const Due& due : run) refs.push_back(due.ref);
+    });
+    erase_all({refs.data(), refs.size()}, false);
+    left -= refs.size();
+  }
+  return count;
+}
+// NOLINTEND(bugprone-exception-escape)
+
+size_t SortedSet::count_below(double score, bool or_equal) const {
+  const Key bound = key_of(score, kNoRef);
+  return list_.count_before([&](Key key) {
+    if (!are_tied(key, bound)) [[likely]]
+      return key < bound;
+    const double held = store_.score(ref_in(key));
+    return or_equal ? held <= score : held < score;
+  });
+}
+
+size_t SortedSet::count_below(const Member& member, bool or_equal) const {
+  const Key bound = key_of(member.score, kNoRef);
+  return list_.count_before([&](Key key) {
+    if (!are_tied(key, bound)) [[likely]]
+      return key < bound;
+    const Member held = store_.get(ref_in(key));
+    return or_equal ? !comes_before(member, held) : comes_before(held, member);
+  });
+}
+
+size_t SortedSet::count_below(std::string_view name, bool or_equal) const {
+  return list_.count_before(
+      [&](Key key) { return store_.name(ref_in(key)).compare(name) < (or_equal ? 1 : 0); });
+}
+
+size_t SortedSet::read_refs(size_t first, size_t end, Ref* refs) const {
+  list_.for_each_run(first, end, [&](std::span<const Key> keys) {
+    refs = std::ranges::transform(keys, refs, ref_in).out;
+  });
+  return end - first;
+}
+
+void SortedSet::read(size_t first, std::span<Member> members) const {
+  std::array<Ref, 256> refs;
+  while (!members.empty()) {
+    const size_t count =
+        read_refs(first, first + std::min(members.size(), refs.size()), refs.data());
+    for (size_t i = 0; i < count; ++i) store_.prefetch(refs[i]);
+    for (size_t i = 0; i < count; ++i) members[i] = store_.get(refs[i]);
+    members = members.subspan(count);
+    first += count;
+  }
+}
+
+void SortedSet::scan(uint32_t first, uint32_t last,
+                     const std::function<void(const Member&)>& visit) const {
+  std::vector<Ref> refs(index_ ? 0 : size());
+  if (index_) {
+    index_->for_each_near(first, last, [&](Ref ref) { store_.prefetch(refs.emplace_back(ref)); });
+  } else {
+    read_refs(0, size(), refs.data());
+  }
+  for (const Ref ref : refs) {
+    const uint32_t position = Name(store_.name(ref)).position();
+    if (position >= first && position <= last) visit(store_.get(ref));
+  }
+}
+
+size_t SortedSet::timed_count() const { return deadlines_ ? deadlines_->size() : 0; }
+
+int64_t SortedSet::first_deadline() const {
+  return deadlines_ ? deadlines_->at(0).deadline() : kNoDeadline;
+}
+
+int64_t SortedSet::last_deadline() const {
+  return deadlines_ ? deadlines_->at(deadlines_->size() - 1).deadline() : kNoDeadline;
+}
+
+size_t SortedSet::count_due(int64_t time) const {
+  return deadlines_ ? deadlines_->rank_of(Due::of(time, 0)) : 0;
+}
+
+void SortedSet::for_each_node(const std::function<void(size_t, std::span<const Member>,
+                                                       std::span<const uint32_t>)>& visit) const {
+  list_.for_each_node(
+      [&](size_t level, std::span<const Key> keys, std::span<const uint32_t> spans) {
+        std::vector<Member> members;
+        for (const Key key : keys) members.push_back(store_.get(ref_in(key)));
+        visit(level, members, spans);
+      });
+}
+
+Status SortedSet::validate(size_t first, size_t end) const {
+  if (Status valid = list_.validate(first, end); !valid) return valid;
+  if (index_ && index_->size() != size()) return Error{"the index and the list differ in size"};
+  const char* broken = nullptr;
+  list_.for_each_run(first, end, [&](std::span<const Key> keys) {
+    for (const Key key : keys) store_.prefetch(ref_in(key));
+    for (const Key key : keys) {
+      const Member member = store_.get(ref_in(key));
+      if (key != key_of(member.score, ref_in(key)))
+        broken = "a member's place does not match its score";
+      if (find_ref(member.name) != ref_in(key)) broken = "a member cannot be found by its name";
+      if (member.deadline != kNoDeadline &&
+          (!deadlines_ || deadlines_->find(Due::of(member.deadline, ref_in(key))) == nullptr))
+        broken = "a member's deadline is not listed";
+    }
+  });
+  if (broken != nullptr) return Error{broken};
+  if (!deadlines_) return {};
+  deadlines_->for_each_run(first, end, [&](std::span<const Due> run) {
+    for (const Due& due : run) {
+      if (store_.get(due.ref).deadline != due.deadline())
+        broken = "a listed deadline is not its member's";
+    }
+  });
+  return broken != nullptr ? Error{broken} : deadlines_->validate(first, end);
+}
+
+}  // namespace winnow

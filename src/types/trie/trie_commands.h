@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace winnow {
+
+CommandGroup trie_commands();
+
+}  // namespace winnow

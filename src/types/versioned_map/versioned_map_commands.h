@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace winnow {
+
+CommandGroup versioned_map_commands();
+
+}  // namespace winnow
