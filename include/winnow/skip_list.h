@@ -54,6 +54,10 @@ struct SkipListCensus {
   }
 };
 
+// Where a search ended, with a byte for each level. A list that has changed since checks it, and
+// searches again if it is wrong.
+using SkipListHint = uint64_t;
+
 template <class Key, class Less = std::less<>>
 class SkipList {
  public:
@@ -81,11 +85,13 @@ class SkipList {
   const NodePool& pool() const { return pool_; }
 
   // False if the key is there already, or the list has kMaxSize keys.
-  bool insert(Key key) noexcept {  // NOLINT(bugprone-exception-escape)
+  bool insert(Key key, SkipListHint hint = 0) noexcept {  // NOLINT(bugprone-exception-escape)
     if (size_ == kMaxSize) return false;
     if (root_ == nullptr) root_ = Node::make(pool_, 0, 1);
     const uint32_t height = draw_height();
-    const size_t position = insert_below(root_, key, height);
+    const Key* next = after_hint(hint, 1);
+    const bool is_right = next != nullptr && less_(next[-1], key) && less_(key, *next);
+    const size_t position = insert_below(root_, key, height, is_right ? hint : 0);
     if (position == kNowhere) return false;
     ++size_;
     // The top level is full before one is put above it, so the height follows the size.
@@ -99,8 +105,15 @@ class SkipList {
 
   // `Less` compares a probe with a key, both ways. False if no key equals it.
   template <class Probe>
-  bool erase(const Probe& probe) noexcept {  // NOLINT(bugprone-exception-escape)
-    if (root_ == nullptr || !erase_below(root_, probe)) return false;
+  bool erase(const Probe& probe,
+             SkipListHint hint = 0) noexcept {  // NOLINT(bugprone-exception-escape)
+    const Key* next = after_hint(hint, 0);
+    if (next != nullptr && step_of(hint, 0) > 1 && !less_(probe, next[-1]) &&
+        !less_(next[-1], probe)) {
+      erase_at(hint);
+    } else if (root_ == nullptr || !erase_below(root_, probe)) {
+      return false;
+    }
     --size_;
     mend_root();
     return true;
@@ -154,25 +167,34 @@ class SkipList {
     return count_before([&](const Key& key) { return less_(key, probe); });
   }
 
-  // For each of up to kMaxBatch probes, how many keys are not above it. The searches take turns,
-  // so that their cache misses overlap; with no `counts` that is all that it is for. A comparison
+  // Of the keys that are not above a probe.
+  struct Found {
+    // Null if there is none.
+    const Key* last;
+    // Only with kCounts.
+    size_t count;
+    // For inserting or erasing the probe.
+    SkipListHint hint;
+  };
+  // Searches for up to kMaxBatch probes in turns, so that their cache misses overlap. A comparison
   // that must wait for other memory can say so: must_wait(probe, key) prefetches, and gives true.
-  template <class Probe, class MustWait>
-  void count_not_above(std::span<const Probe> probes, size_t* counts, MustWait must_wait) const {
+  template <bool kCounts, class Probe, class MustWait>
+  void search(std::span<const Probe> probes, Found* found, MustWait must_wait) const {
     std::array<Search, kMaxBatch> all;
     const std::span<Search> searches = std::span(all).first(probes.size());
-    if (counts != nullptr) std::fill_n(counts, probes.size(), 0);
+    std::fill_n(found, probes.size(), Found{});
     if (root_ == nullptr) return;
     for (Search& search : searches) search.node = root_;
-    for (size_t level = root_->level;; --level) {
+    for (size_t level = root_->level + size_t{1}; level-- != 0;) {
       search_nodes(probes, searches, must_wait);
       for (size_t i = 0; i < searches.size(); ++i) {
         const Node* node = searches[i].node;
         const size_t passed = searches[i].first - (level != 0 ? 1U : 0U);
         if (level != 0) searches[i].node = node->descend(passed);
-        if (counts != nullptr) counts[i] += node->span_of(0, passed);
+        if (level == 0 && passed != 0) found[i].last = &node->keys()[passed - 1];
+        if (kCounts) found[i].count += node->span_of(0, passed);
+        found[i].hint = (found[i].hint << 8U) | passed;
       }
-      if (level == 0) return;
     }
   }
   void prefetch_top() const { prefetch_line(root_); }
@@ -296,19 +318,39 @@ class SkipList {
     }
   }
 
+  static size_t step_of(SkipListHint hint, size_t level) { return (hint >> (8 * level)) & 0xffU; }
+  // The place in a node of level 0 that the hint leads to. Null unless that node has a key before
+  // it, and `following` more from there on.
+  const Key* after_hint(SkipListHint hint, size_t following) const {
+    if (step_of(hint, 0) == 0 || root_ == nullptr || root_->level >= sizeof hint) return nullptr;
+    const Node* node = root_;
+    for (; node->level != 0; node = node->children()[step_of(hint, node->level)]) {
+      if (step_of(hint, node->level) >= node->size) return nullptr;
+    }
+    return step_of(hint, 0) + following <= node->size ? node->keys() + step_of(hint, 0) : nullptr;
+  }
+  // The key before the hint's place, which has not risen.
+  void erase_at(SkipListHint hint) {
+    Node** node = &root_;
+    for (; (*node)->level != 0; node = &(*node)->children()[step_of(hint, (*node)->level)])
+      --(*node)->spans()[step_of(hint, (*node)->level)];
+    Node::close_gap(pool_, *node, step_of(hint, 0) - 1);
+  }
+
   // Gives the key's position in `node`, if it rose that far, or kNowhere if it was there already.
-  size_t insert_below(Node*& node, const Key& key, uint32_t height) {
+  // A hint other than 0 is right.
+  size_t insert_below(Node*& node, const Key& key, uint32_t height, SkipListHint hint) {
     const auto is_not_above = [&](const Key& other) { return !less_(key, other); };
     if (node->level == 0) {
-      const size_t position = node->count_before(is_not_above);
-      if (position != 0 && !less_(node->keys()[position - 1], key)) return kNowhere;
+      const size_t position = hint != 0 ? step_of(hint, 0) : node->count_before(is_not_above);
+      if (hint == 0 && position != 0 && !less_(node->keys()[position - 1], key)) return kNowhere;
       Node::open_gap(pool_, node, position);
       node->keys()[position] = key;
       return position;
     }
-    const size_t child = node->child_for(is_not_above);
-    node->descend(child);
-    const size_t position = insert_below(node->children()[child], key, height);
+    const size_t child = hint != 0 ? step_of(hint, node->level) : node->child_for(is_not_above);
+    if (hint == 0) node->descend(child);
+    const size_t position = insert_below(node->children()[child], key, height, hint);
     if (position == kNowhere) return kNowhere;
     ++node->spans()[child];
     if (height < node->level) {

@@ -6,6 +6,7 @@
 // runs out, the process ends.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -58,15 +59,26 @@ class SortedSet {
   // With each one's rank, where it is found.
   void find(Names names, std::optional<Member>* found, size_t* ranks) const;
 
+  // What prefetch() has found out. One that no longer holds does no harm.
+  struct Hint {
+    SkipListHint from = 0;
+    SkipListHint to = 0;
+  };
+  using Hints = std::array<Hint, kMaxBatch>;
+
   // Adds the member, if it has room for one, or changes it. Gives whether it is new. The name is no
   // view of this set.
-  bool put(const Name& name, double score, int64_t deadline = Member::kNoDeadline) noexcept;
-  bool erase(const Name& name) noexcept;
+  bool put(const Name& name, double score, int64_t deadline = Member::kNoDeadline) noexcept {
+    return put(name, score, deadline, {});
+  }
+  bool put(const Name& name, double score, int64_t deadline, Hint hint) noexcept;
+  bool erase(const Name& name) noexcept { return erase(name, Hint{}); }
+  bool erase(const Name& name, Hint hint) noexcept;
   // Those of the ranks [first, end).
   void erase(size_t first, size_t end) noexcept;
-  // Starts loading what put() reads for these scores, or what erase() does if there are none.
-  void prefetch(Names names, std::span<const double> scores = {},
-                bool are_increments = false) const;
+  // Loads what put() reads for these scores, or what erase() does for NaN or no scores.
+  Hints prefetch(Names names, std::span<const double> scores = {},
+                 bool are_increments = false) const;
   // The same for find(), and for the first steps of any call.
   void prefetch_names(Names names) const;
   void prefetch_top() const;
@@ -117,12 +129,14 @@ class SortedSet {
   Probe probe_of(const Member& member, Ref ref) const;
   Ref find_ref(const Name& name) const;
   void find_refs(Names names, Ref* refs) const;
-  void search(std::span<const Probe> probes, size_t* counts) const;
+  using Found = SkipList<Key, Order>::Found;
+  template <bool kCounts>
+  void search(std::span<const Probe> probes, Found* found) const;
   size_t read_refs(size_t first, size_t end, Ref* refs) const;
   bool is_large() const;
-  void insert(const Name& name, double score, int64_t deadline);
+  void insert(const Name& name, double score, int64_t deadline, SkipListHint hint);
   void move_deadline(Ref ref, int64_t from, int64_t to);
-  void unlink(Ref ref, uint64_t hash);
+  void unlink(Ref ref, uint64_t hash, SkipListHint hint);
   void tidy(Ref removed);
   void erase_all(std::span<const Ref> refs, bool are_neighbours);
 

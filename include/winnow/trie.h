@@ -53,6 +53,8 @@ class Trie {
   // fields under each as a prefix. The searches take turns, so that their cache misses overlap.
   static constexpr size_t kMaxBatch = 64;
   void prefetch(std::span<const std::string_view> fields, size_t following = 1) const;
+  // As get(), in the same way.
+  void get(std::span<const std::string_view> fields, std::optional<std::string_view>* values) const;
 
   // Checks the order, the branches and the counts, and names what is broken.
   Status validate() const;

@@ -21,7 +21,7 @@ class VersionedMap {
   static constexpr uint64_t kLatest = UINT64_MAX;
   // Of the rows' count, and of each field's and value's bytes.
   static constexpr size_t kMaxSize = UINT32_MAX - 1;
-  static constexpr size_t kMaxBatch = 64;
+  static constexpr size_t kMaxBatch = 32;
 
   struct Row {
     std::string_view field;
@@ -52,8 +52,8 @@ class VersionedMap {
   Row at(size_t rank) const;
   // Visits the ranks [first, end) until visit() gives false, and gives the rank after the last one.
   size_t for_each(size_t first, size_t end, const Visit& visit) const;
-  // Starts loading what is read to find the latest rows of up to kMaxBatch fields.
-  void prefetch(std::span<const std::string_view> fields) const;
+  // As find(), for the fields and versions of up to kMaxBatch rows. Their cache misses overlap.
+  void find(std::span<const Row> wanted, std::optional<Row>* found) const;
 
   void add_to(SkipListCensus& census) const { list_.add_to(census); }
   // As SkipList::for_each_node.

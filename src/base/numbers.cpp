@@ -53,31 +53,6 @@ double parse_double_or_nan(std::string_view text) {
   return parse_float<double>(text, std::strtod).value_or(NAN);
 }
 
-std::string_view format_double(double value, DoubleText& text) {
-  char* const start = text.data();
-  const auto print = [&](auto... what) {
-    return std::to_chars(start, start + text.size(), what...).ptr;
-  };
-  if (std::isnan(value)) return "nan";
-  if (std::isinf(value) || value == 0) return {start, print(value)};
-  if (std::abs(value) <= 0x1p62 && value == std::trunc(value))
-    return {start, print(static_cast<int64_t>(value))};
-  if (std::abs(value) >= 1e-3 && std::abs(value) < 1e4)
-    return {start, print(value, std::chars_format::fixed)};
-
-  char* end = print(value, std::chars_format::scientific);
-  char* const mark = std::find(start, end, 'e');
-  const auto digits = static_cast<int>(std::count_if(start, mark, [](char c) { return c >= '0'; }));
-  int exponent = 0;
-  std::from_chars(mark + (mark[1] == '+' ? 2 : 1), end, exponent);
-  const int zeros = exponent - (digits - 1);
-  if (zeros < 0 && zeros > -7) return {start, print(value, std::chars_format::fixed)};
-  if (zeros >= 0 && zeros <= 7)
-    return {start, std::fill_n(std::remove(start, mark, '.'), zeros, '0')};
-  if (mark[2] == '0') end = std::copy(mark + 3, end, mark + 2);
-  return {start, end};
-}
-
 std::optional<long double> parse_long_double(std::string_view text) {
   return parse_float<long double>(text, std::strtold);
 }

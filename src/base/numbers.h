@@ -1,7 +1,6 @@
 // Numbers as text, by Redis's rules: the whole text is the number, with no space around it.
 #pragma once
 
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <concepts>
@@ -80,9 +79,6 @@ inline std::optional<double> parse_double(std::string_view text) {
 }
 std::optional<long double> parse_long_double(std::string_view text);
 
-// The shortest text that reads back as `value`, in the notation that Redis would choose.
-using DoubleText = std::array<char, 32>;
-std::string_view format_double(double value, DoubleText& text);
 // Fixed notation, at most 17 decimals, no trailing zeros: INCRBYFLOAT's form.
 std::string format_long_double(long double value);
 

@@ -186,9 +186,10 @@ class HotSortedSet : HotKey {
     writer.for_each_group(items.size(), name_of, [&](const Shards::Group& group) {
       for (size_t i = 0; i < group.names.size(); ++i)
         scores[i] = static_cast<uint32_t>(hash_item(group.names[i].bytes).low);
-      group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
+      const auto hints =
+          group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
       for (size_t i = 0; i < group.names.size(); ++i)
-        writer.put(group.set, group.names[i], scores[i], Member::kNoDeadline);
+        writer.put(group.set, group.names[i], scores[i], Member::kNoDeadline, hints[i]);
     });
   }
 };
@@ -346,8 +347,10 @@ void run_in_process_rows(const Plan& plan, Report& report) {
             names[i] = items[i];
             scores[i] = static_cast<uint32_t>(hash_item(items[i]).low);
           }
-          set->prefetch(std::span(names).first(count), std::span(scores).first(count));
-          for (size_t i = 0; i < count; ++i) set->put(names[i], scores[i]);
+          const auto hints =
+              set->prefetch(std::span(names).first(count), std::span(scores).first(count));
+          for (size_t i = 0; i < count; ++i)
+            set->put(names[i], scores[i], Member::kNoDeadline, hints[i]);
         }
       });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/double_text.h"
 #include "base/numbers.h"
 
 namespace winnow::resp {
@@ -29,7 +30,7 @@ char* put_size_line(char* at, char marker, size_t size) {
 }
 
 // A call to memcpy would cost more than a short copy.
-char* put_bytes(char* at, std::string_view bytes) {
+inline char* put_bytes(char* at, std::string_view bytes) {
   const size_t size = bytes.size();
   const auto put_ends = [&](size_t width) {
     std::memcpy(at, bytes.data(), width);
@@ -40,13 +41,12 @@ char* put_bytes(char* at, std::string_view bytes) {
   return size >= 4 && size < 8 ? put_ends(4) : std::ranges::copy(bytes, at).out;
 }
 
-constexpr size_t kMaxRealBytes = kMaxNumberLineBytes + sizeof(DoubleText);
+constexpr size_t kMaxRealBytes = kMaxNumberLineBytes + DoubleText::kMaxBytes;
 
 char* put_real(char* at, double value, bool is_resp3) {
-  DoubleText buffer;
-  const std::string_view text = format_double(value, buffer);
+  const DoubleText text(value);
   *at = ',';
-  return put_crlf(put_bytes(is_resp3 ? at + 1 : put_size_line(at, '$', text.size()), text));
+  return put_crlf(text.write(is_resp3 ? at + 1 : put_size_line(at, '$', text.size())));
 }
 
 }  // namespace

@@ -126,14 +126,21 @@ size_t VersionedMap::for_each(size_t first, size_t end, const Visit& visit) cons
   return first;
 }
 
-void VersionedMap::prefetch(std::span<const std::string_view> fields) const {
+void VersionedMap::find(std::span<const Row> wanted, std::optional<Row>* found) const {
   boost::container::static_vector<Probe, kMaxBatch> probes;
-  for (const std::string_view field : fields) probes.emplace_back(field, kLatest);
-  list_.count_not_above<Probe>({probes.data(), probes.size()}, nullptr,
-                               [](const Probe& probe, const Key& key) {
-                                 if (probe.start == key.start) prefetch_line(key.row);
-                                 return probe.start == key.start;
-                               });
+  for (const Row& row : wanted) probes.emplace_back(row.field, row.version);
+  std::array<SkipList<Key, Order>::Found, kMaxBatch> places;
+  list_.search<false, Probe>({probes.data(), probes.size()}, places.data(),
+                             [](const Probe& probe, const Key& key) {
+                               if (probe.start == key.start) prefetch_line(key.row);
+                               return probe.start == key.start;
+                             });
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Key* last = places[i].last;
+    const bool is_held = last != nullptr && last->start == probes[i].start &&
+                         last->row->place().first == wanted[i].field;
+    found[i] = is_held ? std::optional(last->row->view()) : std::nullopt;
+  }
 }
 
 void VersionedMap::for_each_node(

@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "base/byte_buffer.h"
+#include "base/double_text.h"
 #include "base/numbers.h"
 #include "base/resources.h"
 #include "base/rw_lock.h"
 #include "base/text.h"
+#include "support/random.h"
 #include "support/test_server.h"
 
 namespace winnow {
@@ -177,8 +179,23 @@ TEST(Numbers, ADoubleIsWrittenInRedissNotation) {
        {"0", "-0", "inf", "-inf", "-2.5", "0.001", "0.000001", "1e-7", "1.5e-7", "1.2345e-4",
         "0.0012345678", "123456.789", "1.23456789012345e+5", "1000000000000000000", "1e+19",
         "12345678901234567000", "1.7976931348623157e+308", "5e-324"}) {
-    DoubleText buffer;
-    EXPECT_EQ(format_double(*parse_double(text), buffer), text);
+    EXPECT_EQ(DoubleText(*parse_double(text)).str(), text);
+  }
+  // Redis 8.8 prints these, though shorter or closer forms exist.
+  EXPECT_EQ(DoubleText(1e23).str(), "99999999999999990000000");
+  EXPECT_EQ(DoubleText(900719925474099.25).str(), "900719925474099.3");
+}
+
+TEST(Numbers, AnyDoubleReadsBackFromItsText) {
+  test::Random random(1);
+  for (int i = 0; i < 200'000; ++i) {
+    const uint64_t bits = random.below(UINT64_MAX) >> (i % 4 == 0 ? random.below(64) : 0);
+    const double value = i % 4 == 1 ? static_cast<double>(bits >> random.below(64)) / 1000
+                                    : std::bit_cast<double>(bits);
+    if (std::isnan(value)) continue;
+    const DoubleText text(value);
+    ASSERT_EQ(text.str().size(), text.size());
+    ASSERT_EQ(parse_double(text.str()), value) << text.str();
   }
 }
 

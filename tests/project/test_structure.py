@@ -47,10 +47,10 @@ def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
     assert settings == set(rows)
     made = ["BF.ADD a x", "BF.RESERVE b 0.1 9 WINDOW 9", "CF.ADD c x", "CBF.ADD d x", "RF.ADD e 1",
             "RF.RESERVE f 0.1 9 PREFIXLEN 9", "CMS.INITBYDIM g 9 9", "PFADD h", "TOPK.RESERVE i 9",
-            "TDIGEST.CREATE j"]
+            "TDIGEST.CREATE j", "ZADD k 1 x", "VMAP.PUT l x y", "TRIE.SET m x y"]
     for command in made:
         client(*command.split())
-    figures = {name for key in "abcdefghij" for name in client.stats(key)}
+    figures = {name for key in "abcdefghijklm" for name in client.stats(key)}
     page = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in figures if f"`{name}`" not in page] == []
 

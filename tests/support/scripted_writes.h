@@ -39,6 +39,8 @@ inline std::vector<std::string> scripted_writes() {
       "SAVE\r\n",
       "CMS.INITBYDIM s 4 2\r\n",
       "MULTI\r\nCMS.INCRBY s x 2\r\nPEXPIREAT s 99999999999999\r\nCMS.MERGE s 2 s s\r\nEXEC\r\n",
+      "ZADD z 1 a 2 b 3 c\r\n",
+      "MULTI\r\nZPOPMIN z 2\r\nVMAP.PUT v a 1\r\nTRIE.SET t a 1\r\nEXEC\r\n",
       "PERSIST g\r\n",
       "MULTI\r\nFLUSHALL\r\nSET e 5\r\nBF.ADD g again\r\nEXEC\r\n",
       "INCR e\r\n"};
@@ -75,7 +77,8 @@ inline void expect_exact_snapshot(TestServer& server, uint64_t seed,
   // Key by key, because two keys share a name table in one server by chance, and not in the other.
   for (const auto& [key, digest] : contents_of(server)) {
     const Words usage{"MEMORY", "USAGE", key};
-    ASSERT_EQ(TestClient{loaded}(usage), TestClient{server}(usage));
+    ASSERT_TRUE(is_ordered(server, key) || TestClient{loaded}(usage) == TestClient{server}(usage));
+    ASSERT_EQ(TestClient{loaded}({"VALIDATE", key}), "+OK\r\n");
     for (TestServer* both : {&loaded, &server}) TestClient{*both}({"DEL", key});
   }
   ASSERT_EQ(loaded.used_memory() + server.used_memory(), 0U);

@@ -99,6 +99,10 @@ Contents contents_of(TestServer& server) {
   return contents;
 }
 
+bool is_ordered(TestServer& server, const std::string& key) {
+  return count_of("pool_bytes", TestClient{server}({"STATS", key})) != 0;
+}
+
 TemporaryFolder::TemporaryFolder() {
   std::string name = std::filesystem::temp_directory_path() / "winnow-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);

@@ -67,6 +67,9 @@ class TestClient {
 using Contents = std::map<std::string, std::string>;
 Contents contents_of(TestServer& server);
 
+// The memory of such a value depends on chance, and on the order in which it was written.
+bool is_ordered(TestServer& server, const std::string& key);
+
 class TemporaryFolder {
  public:
   TemporaryFolder();

@@ -99,6 +99,7 @@ class SketchModel : public testing::TestWithParam<Kind> {
                               : GetParam().add(random.pick({"a", "a", "b"}), random);
     const std::string reply = client(command);
     EXPECT_FALSE(reply.starts_with('-')) << reply;
+    EXPECT_EQ(client("VALIDATE a"), "+OK\r\n");
   }
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <boost/container/static_vector.hpp>
+#include <boost/endian/conversion.hpp>
 #include <cmath>
 #include <compare>
 #include <vector>
@@ -27,6 +28,35 @@ Ref ref_in(uint64_t key) { return static_cast<Ref>(key); }
 // Whether only the members can tell the order of two keys.
 bool are_tied(uint64_t a, uint64_t b) { return (a ^ b) - 1 < UINT32_MAX; }
 
+// A name's first 16 bytes, as a number that orders as they do.
+using Start = __uint128_t;
+
+// It has no branch, and reads from up to 8 bytes before the name.
+Start start_of_stored(std::string_view name) {
+  const auto word = [&](size_t end, size_t size) {
+    const auto* bytes =
+        reinterpret_cast<const unsigned char*>(name.data() + end) - sizeof(uint64_t);
+    return boost::endian::load_big_u64(bytes) << (32 - (4 * size)) << (32 - (4 * size));
+  };
+  const size_t first = std::min<size_t>(name.size(), 8);
+  const size_t both = std::min<size_t>(name.size(), 16);
+  return (Start{word(first, first)} << 64U) | word(both, both - first);
+}
+
+Start start_of(std::string_view name) {
+  if (name.size() >= 8) return start_of_stored(name);
+  Start start = 0;
+  for (size_t i = 0; i < name.size(); ++i)
+    start |= Start{static_cast<uint8_t>(name[i])} << (120 - (8 * i));
+  return start;
+}
+
+// As comes_before(), for where a search would mispredict each branch on the answer.
+bool is_before(const Member& a, Start a_start, const Member& b, Start b_start) {
+  if (a.score != b.score) return a.score < b.score;
+  return a_start != b_start ? a_start < b_start : a.name < b.name;
+}
+
 // In three words, so that it needs no padding.
 struct Due {
   int32_t high;
@@ -49,6 +79,7 @@ struct SortedSet::Deadlines : SkipList<Due> {
 struct SortedSet::Probe {
   Key key;
   Member member;
+  Start start;
 };
 
 SortedSet::Name::Name(std::string_view text) : bytes(text) {
@@ -59,14 +90,15 @@ SortedSet::Name::Name(std::string_view text) : bytes(text) {
 inline bool SortedSet::Order::operator()(Key a, Key b) const {
   if (!are_tied(a, b)) [[likely]]
     return a < b;
-  return comes_before({store->name(ref_in(a)), store->score(ref_in(a))},
-                      {store->name(ref_in(b)), store->score(ref_in(b))});
+  const Member first{store->name(ref_in(a)), store->score(ref_in(a))};
+  return (*this)(Probe{a, first, start_of_stored(first.name)}, b);
 }
 
 inline bool SortedSet::Order::operator()(const Probe& probe, Key key) const {
   if (!are_tied(probe.key, key)) [[likely]]
     return probe.key < key;
-  return comes_before(probe.member, {store->name(ref_in(key)), store->score(ref_in(key))});
+  const Member held{store->name(ref_in(key)), store->score(ref_in(key))};
+  return is_before(probe.member, probe.start, held, start_of_stored(held.name));
 }
 
 SortedSet::SortedSet(SkipListParams params) : list_(params, Order{&store_}) {}
@@ -85,7 +117,7 @@ inline SortedSet::Key SortedSet::key_of(double score, Ref ref) const {
 }
 
 inline SortedSet::Probe SortedSet::probe_of(const Member& member, Ref ref) const {
-  return {key_of(member.score, ref), member};
+  return {key_of(member.score, ref), member, start_of(member.name)};
 }
 
 // A smaller one that is used in batches stays in the cache.
@@ -127,8 +159,9 @@ void SortedSet::find(Names names, std::optional<Member>* found) const {
     found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
 }
 
-void SortedSet::search(std::span<const Probe> probes, size_t* counts) const {
-  list_.count_not_above(probes, counts, [&](const Probe& probe, Key key) {
+template <bool kCounts>
+void SortedSet::search(std::span<const Probe> probes, Found* found) const {
+  list_.search<kCounts>(probes, found, [&](const Probe& probe, Key key) {
     if (!are_tied(probe.key, key)) [[likely]]
       return false;
     store_.prefetch(ref_in(key));
@@ -144,10 +177,10 @@ void SortedSet::find(Names names, std::optional<Member>* found, size_t* ranks) c
     found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
     if (found[i]) probes.push_back(probe_of(*found[i], refs[i]));
   }
-  std::array<size_t, kMaxBatch> counts;
-  search({probes.data(), probes.size()}, counts.data());
+  std::array<Found, kMaxBatch> places;
+  search<true>({probes.data(), probes.size()}, places.data());
   for (size_t i = 0, next = 0; i < names.size(); ++i) {
-    if (found[i]) ranks[i] = counts[next++] - 1;
+    if (found[i]) ranks[i] = places[next++].count - 1;
   }
 }
 
@@ -157,27 +190,37 @@ void SortedSet::add_counts_not_above(std::span<const std::optional<Member>> memb
   for (const std::optional<Member>& member : members) {
     if (member) probes.push_back(probe_of(*member, kNoRef));
   }
-  std::array<size_t, kMaxBatch> own;
-  search({probes.data(), probes.size()}, own.data());
+  std::array<Found, kMaxBatch> places;
+  search<true>({probes.data(), probes.size()}, places.data());
   for (size_t i = 0, next = 0; i < members.size(); ++i) {
-    if (members[i]) counts[i] += own[next++];
+    if (members[i]) counts[i] += places[next++].count;
   }
 }
 
-void SortedSet::prefetch(Names names, std::span<const double> scores, bool are_increments) const {
-  if (!is_large() || (names.size() == 1 && scores.empty())) return;
+SortedSet::Hints SortedSet::prefetch(Names names, std::span<const double> scores,
+                                     bool are_increments) const {
+  Hints hints{};
+  if (!is_large() || (names.size() == 1 && scores.empty())) return hints;
   std::array<Ref, kMaxBatch> refs;
   find_refs(names, refs.data());
   boost::container::static_vector<Probe, 2 * kMaxBatch> probes;
+  std::array<SkipListHint*, 2 * kMaxBatch> wanted;
+  const auto look_for = [&](const Member& member, Ref ref, SkipListHint& hint) {
+    wanted[probes.size()] = &hint;
+    probes.push_back(probe_of(member, ref));
+  };
   for (size_t i = 0; i < names.size(); ++i) {
     const bool is_held = refs[i] != kNoRef;
     const double held = is_held ? store_.score(refs[i]) : 0;
     const double score = scores.empty() ? NAN : scores[i] + (are_increments ? held : 0);
     if (is_held && score == held) continue;
-    if (is_held) probes.push_back(probe_of({names[i].bytes, held}, refs[i]));
-    if (!std::isnan(score)) probes.push_back(probe_of({names[i].bytes, score}, kNoRef));
+    if (is_held) look_for({names[i].bytes, held}, refs[i], hints[i].from);
+    if (!std::isnan(score)) look_for({names[i].bytes, score}, kNoRef, hints[i].to);
   }
-  search({probes.data(), probes.size()}, nullptr);
+  std::array<Found, 2 * kMaxBatch> places;
+  search<false>({probes.data(), probes.size()}, places.data());
+  for (size_t i = 0; i < probes.size(); ++i) *wanted[i] = places[i].hint;
+  return hints;
 }
 
 void SortedSet::prefetch_top() const {
@@ -197,10 +240,10 @@ void SortedSet::move_deadline(Ref ref, int64_t from, int64_t to) {
   if (deadlines_->size() == 0) deadlines_.reset();
 }
 
-void SortedSet::insert(const Name& name, double score, int64_t deadline) {
+void SortedSet::insert(const Name& name, double score, int64_t deadline, SkipListHint hint) {
   if (size() == 0) origin_ = std::isfinite(score) ? score : 0;
   const Ref ref = store_.add({name.bytes, score, deadline});
-  list_.insert(key_of(score, ref));
+  list_.insert(key_of(score, ref), hint);
   move_deadline(ref, kNoDeadline, deadline);
   if (index_) return index_->insert(name.hash, ref);
   if (size() <= kMaxUnindexed) return;
@@ -211,30 +254,30 @@ void SortedSet::insert(const Name& name, double score, int64_t deadline) {
 }
 
 // NOLINTBEGIN(bugprone-exception-escape)
-bool SortedSet::put(const Name& name, double score, int64_t deadline) noexcept {
+bool SortedSet::put(const Name& name, double score, int64_t deadline, Hint hint) noexcept {
   const Ref ref = find_ref(name);
   if (ref == kNoRef) {
     if (!has_room_for(1)) return false;
-    insert(name, score, deadline);
+    insert(name, score, deadline, hint.to);
     return true;
   }
   const Member held = store_.get(ref);
   if (!store_.update(ref, held.score, deadline)) {
-    unlink(ref, name.hash);
+    unlink(ref, name.hash, hint.from);
     tidy(ref);
-    insert(name, score, deadline);
+    insert(name, score, deadline, hint.to);
     return false;
   }
-  if (score != held.score) list_.erase(key_of(held.score, ref));
+  if (score != held.score) list_.erase(key_of(held.score, ref), hint.from);
   store_.update(ref, score, deadline);
-  if (score != held.score) list_.insert(key_of(score, ref));
+  if (score != held.score) list_.insert(key_of(score, ref), hint.to);
   move_deadline(ref, held.deadline, deadline);
   return false;
 }
 
-void SortedSet::unlink(Ref ref, uint64_t hash) {
+void SortedSet::unlink(Ref ref, uint64_t hash, SkipListHint hint) {
   const Member member = store_.get(ref);
-  list_.erase(key_of(member.score, ref));
+  list_.erase(key_of(member.score, ref), hint);
   move_deadline(ref, member.deadline, kNoDeadline);
   if (size() <= kMaxUnindexed / 2) index_.reset();
   if (index_) index_->erase(hash, ref);
@@ -251,10 +294,10 @@ void SortedSet::tidy(Ref removed) {
   });
 }
 
-bool SortedSet::erase(const Name& name) noexcept {
+bool SortedSet::erase(const Name& name, Hint hint) noexcept {
   const Ref ref = find_ref(name);
   if (ref == kNoRef) return false;
-  unlink(ref, name.hash);
+  unlink(ref, name.hash, hint.from);
   tidy(ref);
   return true;
 }
@@ -269,8 +312,10 @@ void SortedSet::erase_all(std::span<const Ref> refs, bool are_neighbours) {
     index_->prefetch(hashes[i]);
     if (!are_neighbours) probes.push_back(probe_of(store_.get(refs[i]), refs[i]));
   }
-  if (probes.size() > 1) search({probes.data(), probes.size()}, nullptr);
-  for (size_t i = 0; i < refs.size(); ++i) unlink(refs[i], hashes[i]);
+  std::array<Found, kMaxBatch> places;
+  search<false>({probes.data(), probes.size()}, places.data());
+  for (size_t i = 0; i < refs.size(); ++i)
+    unlink(refs[i], hashes[i], probes.empty() ? 0 : places[i].hint);
   // Only now, because it moves members.
   for (const Ref ref : refs) tidy(ref);
 }
@@ -321,8 +366,12 @@ size_t SortedSet::count_below(const Member& member, bool or_equal) const {
 }
 
 size_t SortedSet::count_below(std::string_view name, bool or_equal) const {
-  return list_.count_before(
-      [&](Key key) { return store_.name(ref_in(key)).compare(name) < (or_equal ? 1 : 0); });
+  const Start start = start_of(name);
+  return list_.count_before([&](Key key) {
+    const std::string_view held = store_.name(ref_in(key));
+    const Start held_start = start_of_stored(held);
+    return held_start != start ? held_start < start : held.compare(name) < (or_equal ? 1 : 0);
+  });
 }
 
 size_t SortedSet::read_refs(size_t first, size_t end, Ref* refs) const {

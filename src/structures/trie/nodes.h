@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -54,7 +55,21 @@ struct Branch {
 
   // The first child whose label is not below `label`, or `size`.
   size_t place_of(Label label) {
-    return first_not(size, [&](size_t i) { return labels()[i] < label; });
+    constexpr size_t kMaxScanned = 32;
+    if (size > kMaxScanned) return first_not(size, [&](size_t i) { return labels()[i] < label; });
+    // Eight at a time, with no branch on each. What lies after the labels is part of the branch.
+    constexpr uint64_t kEach = 0x0001000100010001;
+    const auto not_below = [&](size_t first) {
+      uint64_t four = 0;
+      std::memcpy(&four, labels() + first, sizeof four);
+      return ((four | (kEach << 15U)) - (label * kEach)) & (kEach << 15U);
+    };
+    for (size_t first = 0;; first += 8) {
+      const uint64_t low = not_below(first);
+      const auto bits = static_cast<size_t>(
+          std::countr_zero(low) + (low == 0 ? std::countr_zero(not_below(first + 4)) : 0));
+      if (bits != 128 || first + 8 >= size) return std::min<size_t>(first + (bits / 16), size);
+    }
   }
   // Null if no field below could be `field`.
   Link* child_for(std::string_view field) {

@@ -5,9 +5,11 @@
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <boost/container/static_vector.hpp>
+#include <numeric>
 #include <utility>
 
 #include "base/allocation.h"
+#include "base/text.h"
 #include "structures/trie/nodes.h"
 #include "winnow/prefetch.h"
 
@@ -104,6 +106,28 @@ Walk walk_from(const Link& root, std::string_view start, bool skips_start) {
 void prefetch_node(Link link) {
   prefetch_line(branch_of(link));
   prefetch_line(branch_of(link + (is_leaf(link) ? 31 : 63)));
+}
+
+// For each field, the leaf that is nearest, or with `are_prefixes` the link that has all under it.
+std::array<Link, Trie::kMaxBatch> descend_in_turns(Link root,
+                                                   std::span<const std::string_view> fields,
+                                                   bool are_prefixes) {
+  std::array<Link, Trie::kMaxBatch> links;
+  std::array<uint8_t, Trie::kMaxBatch> active;
+  std::fill_n(links.begin(), fields.size(), root);
+  std::iota(active.begin(), active.begin() + fields.size(), 0);
+  for (size_t count = is_leaf(root) ? 0 : fields.size(); count != 0;) {
+    for (const uint8_t i : std::span(active).first(std::exchange(count, 0))) {
+      Branch& branch = *branch_of(links[i]);
+      if (are_prefixes && branch.position >= fields[i].size()) continue;
+      const size_t place = branch.place_of(label_at(fields[i], branch.position));
+      links[i] = branch.children()[std::min<size_t>(place, branch.size - 1)];
+      prefetch_node(links[i]);
+      active[count] = i;
+      count += is_leaf(links[i]) ? 0U : 1U;
+    }
+  }
+  return links;
 }
 
 // A level at a time, the first fields below branches that are in the cache.
@@ -270,32 +294,36 @@ void Trie::for_each(std::string_view prefix, std::optional<std::string_view> aft
                     const std::function<bool(const Entry&)>& visit) const {
   if (root_ == 0) return;
   const bool skips_start = after && *after >= prefix;
-  Walk walk = walk_from(root_, skips_start ? *after : prefix, skips_start);
+  // Below `top` the fields are alike up to the prefix's length, so the first one tells for all.
+  const Link* top = &root_;
+  while (top != nullptr && !is_leaf(*top) && branch_of(*top)->position < prefix.size())
+    top = branch_of(*top)->child_for(prefix);
+  if (top == nullptr) return;
+  Walk walk = skips_start ? walk_from(*top, *after, true) : Walk();
+  if (!skips_start) walk.push(top, top + 1);
+  bool is_first = true;
   for (Link next = walk.next(); next != 0; next = walk.next()) {
     if (!is_leaf(next)) continue;
     const Entry entry{leaf_of(next)->field(), leaf_of(next)->value()};
-    if (!entry.field.starts_with(prefix) || !visit(entry)) return;
+    if ((std::exchange(is_first, false) && !entry.field.starts_with(prefix)) || !visit(entry))
+      return;
   }
 }
 
 void Trie::prefetch(std::span<const std::string_view> fields, size_t following) const {
   if (root_ == 0) return;
-  std::array<Link, kMaxBatch> links;
-  links.fill(root_);
-  for (uint64_t active = fields.empty() ? 0 : UINT64_MAX >> (64 - fields.size()); active != 0;) {
-    for (uint64_t left = active; left != 0; left &= left - 1) {
-      const auto i = static_cast<size_t>(std::countr_zero(left));
-      Branch* branch = is_leaf(links[i]) ? nullptr : branch_of(links[i]);
-      if (branch == nullptr || (following > 1 && branch->position >= fields[i].size())) {
-        active ^= uint64_t{1} << i;
-        continue;
-      }
-      const Link* child = branch->child_for(fields[i]);
-      links[i] = child != nullptr ? *child : branch->children()[0];
-      prefetch_node(links[i]);
-    }
-  }
+  const auto links = descend_in_turns(root_, fields, following > 1);
   if (following > 1) prefetch_below(std::span(links).first(fields.size()), following);
+}
+
+void Trie::get(std::span<const std::string_view> fields,
+               std::optional<std::string_view>* values) const {
+  std::fill_n(values, fields.size(), std::nullopt);
+  if (root_ == 0) return;
+  const auto links = descend_in_turns(root_, fields, false);
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (same_bytes(leaf_of(links[i])->field(), fields[i])) values[i] = leaf_of(links[i])->value();
+  }
 }
 
 Status Trie::validate() const {

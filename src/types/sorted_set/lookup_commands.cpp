@@ -8,6 +8,7 @@
 #include <random>
 #include <vector>
 
+#include "base/double_text.h"
 #include "base/random.h"
 #include "types/item_batch.h"
 #include "types/sorted_set/set_access.h"
@@ -218,11 +219,9 @@ void write_scan(resp::ReplyWriter& reply, uint64_t cursor, Members members, bool
   reply.bulk(fmt::to_string(cursor));
   reply.array(2 * members.size());
   for (const Member& member : members) {
-    DoubleText text;
     reply.bulk(member.name);
     // Redis prints a large set's scores with 17 digits here, and nowhere else.
-    is_compact ? reply.bulk(format_double(member.score, text))
-               : reply.bulk(fmt::format("{:.17g}", member.score));
+    reply.bulk(is_compact ? DoubleText(member.score).str() : fmt::format("{:.17g}", member.score));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/numbers.h"
+#include "base/double_text.h"
 #include "types/sorted_set/sorted_set_format.h"
 
 namespace winnow {
@@ -74,15 +74,15 @@ double Writer::kept_score(std::string_view name, double score, bool is_new) {
 
 // A change that was made must be recorded, as in KeyAccess::record.
 // NOLINTBEGIN(bugprone-exception-escape)
-void Writer::put(SortedSet& set, const SortedSet::Name& name, double score,
-                 UnixMillis deadline) noexcept {
-  set.put(name, score, deadline);
+void Writer::put(SortedSet& set, const SortedSet::Name& name, double score, UnixMillis deadline,
+                 SortedSet::Hint hint) noexcept {
+  set.put(name, score, deadline, hint);
   has_changed_ = true;
   if (is_recording_) sorted_set::write_put(ByteWriter(change_), {name.bytes, score, deadline});
 }
 
-bool Writer::erase(SortedSet& set, const SortedSet::Name& name) noexcept {
-  if (!set.erase(name)) return false;
+bool Writer::erase(SortedSet& set, const SortedSet::Name& name, SortedSet::Hint hint) noexcept {
+  if (!set.erase(name, hint)) return false;
   has_changed_ = true;
   if (is_recording_) sorted_set::write_erase(ByteWriter(change_), name.bytes);
   return true;
@@ -150,10 +150,9 @@ Result<std::string> SortedSetValue::draw_layers() const {
     shards_[shard].for_each_node(
         [&](size_t level, Members members, std::span<const uint32_t> spans) {
           std::vector<std::string> labels;
-          DoubleText score;
           for (const Member& member : members)
             labels.push_back(fmt::format("{}={}", LayerDrawing::shown(member.name),
-                                         format_double(member.score, score)));
+                                         DoubleText(member.score).str()));
           drawing.add_node(level, labels, spans);
         });
     text += (is_reserved() ? fmt::format("shard {}\n", shard) : "") + drawing.take();

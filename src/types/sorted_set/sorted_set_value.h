@@ -71,9 +71,9 @@ class SortedSetValue final : public OrderedValue {
     }
     // The score as the set would keep it.
     double kept_score(std::string_view name, double score, bool is_new);
-    void put(SortedSet& set, const SortedSet::Name& name, double score,
-             UnixMillis deadline) noexcept;
-    bool erase(SortedSet& set, const SortedSet::Name& name) noexcept;
+    void put(SortedSet& set, const SortedSet::Name& name, double score, UnixMillis deadline,
+             SortedSet::Hint hint = {}) noexcept;
+    bool erase(SortedSet& set, const SortedSet::Name& name, SortedSet::Hint hint = {}) noexcept;
     // These two need the exclusive lock. The members are new, and their deadlines are left out.
     void add(Members members);
     void erase(Ranks ranks);

@@ -6,6 +6,7 @@
 #include <list>
 #include <string>
 
+#include "base/double_text.h"
 #include "command/expiry_argument.h"
 #include "types/item_batch.h"
 #include "types/sorted_set/set_access.h"
@@ -105,12 +106,13 @@ class Additions {
           std::array<double, SortedSet::kMaxBatch> scores;
           for (size_t i = 0; i < group.names.size(); ++i)
             scores[i] = writes_[group.indexes[i]].score;
-          group.set.prefetch(group.names, std::span(scores).first(group.names.size()),
-                             requests_[writes_[group.indexes[0]].request].increments);
+          const auto hints =
+              group.set.prefetch(group.names, std::span(scores).first(group.names.size()),
+                                 requests_[writes_[group.indexes[0]].request].increments);
           for (size_t i = 0; i < group.names.size(); ++i) {
             Addition& addition = requests_[writes_[group.indexes[i]].request];
             if (addition.is_many && set.is_compact()) set.set_compact(false);
-            apply_one(addition, group.set, group.names[i], scores[i], writer);
+            apply_one(addition, group.set, group.names[i], scores[i], hints[i], writer);
           }
         });
   }
@@ -179,11 +181,11 @@ class Additions {
   }
 
   static void apply_one(Addition& addition, SortedSet& set, const SortedSet::Name& name,
-                        double score, Writer& writer) {
+                        double score, SortedSet::Hint hint, Writer& writer) {
     const std::optional<Member> held = set.find(name);
     if (held ? addition.only_new : addition.only_held) return;
     if (!held) {
-      writer.put(set, name, writer.kept_score(name.bytes, score, true), addition.deadline);
+      writer.put(set, name, writer.kept_score(name.bytes, score, true), addition.deadline, hint);
       ++addition.count;
       addition.score = score;
       return;
@@ -197,7 +199,7 @@ class Additions {
     const bool keeps_deadline = addition.increments && addition.deadline == Member::kNoDeadline;
     const UnixMillis deadline = keeps_deadline ? held->deadline : addition.deadline;
     if (score != held->score) {
-      writer.put(set, name, writer.kept_score(name.bytes, score, false), deadline);
+      writer.put(set, name, writer.kept_score(name.bytes, score, false), deadline, hint);
       if (addition.counts_changes) ++addition.count;
     } else if (deadline != held->deadline) {
       writer.put(set, name, held->score, deadline);
@@ -217,7 +219,7 @@ void add(Call& call) {
   Additions additions(call, kForm);
   if (call.move_to_background_if(additions.size() > OrderedValue::kMaxLoopEdits)) return;
   if (additions.size() == 0) return additions.reply(call.reply);
-  call.reply.reserve_bulks(call.run.size(), call.run.size() * sizeof(DoubleText));
+  call.reply.reserve_bulks(call.run.size(), call.run.size() * DoubleText::kMaxBytes);
   const size_t start = call.reply.position();
   const auto set = open_to_write(call, additions.first_deadline());
   if (!set) {
@@ -255,9 +257,9 @@ void remove(Call& call) {
     writer.for_each_group(
         names.size(), [&](size_t i) { return names[i]; },
         [&](const Shards::Group& group) {
-          group.set.prefetch(group.names);
+          const auto hints = group.set.prefetch(group.names);
           for (size_t i = 0; i < group.names.size(); ++i)
-            erased.span()[group.indexes[i]] = writer.erase(group.set, group.names[i]);
+            erased.span()[group.indexes[i]] = writer.erase(group.set, group.names[i], hints[i]);
           may_be_empty |= group.set.size() == 0;
         });
   }

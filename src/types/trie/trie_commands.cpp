@@ -76,9 +76,13 @@ void erase(Call& call) {
 }
 
 void get(Call& call) {
-  answer_each(call, 1, [&](const Trie& trie, resp::Args args) {
-    const auto value = trie.get(args[2]);
-    value ? call.reply.bulk(*value) : call.reply.null();
+  const auto value = find_ordered<TrieValue>(call);
+  if (!value) return;
+  for_each_batch(call, kBatch, [&](std::span<const resp::Request> requests) {
+    std::array<std::optional<std::string_view>, kBatch> found;
+    if (*value != nullptr) (*value)->trie().get(FirstArguments(requests).span(), found.data());
+    for (const auto& one : std::span(found).first(requests.size()))
+      write_or_refuse(call.reply, 1, [&] { one ? call.reply.bulk(*one) : call.reply.null(); });
   });
 }
 

@@ -13,6 +13,7 @@ namespace winnow {
 namespace {
 
 using Row = VersionedMap::Row;
+using Rows = std::array<std::optional<Row>, VersionedMap::kMaxBatch>;
 constexpr uint64_t kLatest = VersionedMap::kLatest;
 
 uint64_t read_version(ArgReader& args, uint64_t least = 0) {
@@ -33,14 +34,27 @@ void write_value(resp::ReplyWriter& reply, const std::optional<std::string_view>
   value ? reply.bulk(*value) : reply.null();
 }
 
-// Runs each request by itself, a batch of them after one prefetch.
+// For each request, its field's row as of the version that a sound VMAP.GET would name.
+Rows find_rows(const VersionedMapValue& value, std::span<const resp::Request> requests) {
+  boost::container::static_vector<Row, VersionedMap::kMaxBatch> wanted;
+  for (const resp::Request& request : requests) {
+    const auto version =
+        request.args.size() == 5 ? parse_integer<uint64_t>(request.args[4]) : std::nullopt;
+    wanted.push_back({request.args[2], version.value_or(kLatest)});
+  }
+  Rows found;
+  value.map().find({wanted.data(), wanted.size()}, found.data());
+  return found;
+}
+
+// Runs each request by itself, once a search for its whole batch has loaded what it reads.
 template <void (*kHandler)(Call&)>
 void in_batches(Call& call) {
   for_each_batch(call, VersionedMap::kMaxBatch, [&](std::span<const resp::Request> requests) {
     const auto* value = value_as<VersionedMapValue>(call.keys.find(call.key));
     if (value != nullptr && requests.size() > 1 &&
         value->memory_bytes() > OrderedValue::kCachedBytes)
-      value->map().prefetch(FirstArguments(requests).span());
+      find_rows(*value, requests);
     for_each_request(call, requests, kHandler);
   });
 }
@@ -68,16 +82,19 @@ void write(Call& call) {
 }
 
 void get(Call& call) {
-  ArgReader args(call.args, 3);
-  const uint64_t version = args.take("at", 1) ? read_version(args) : kLatest;
-  args.require(!args.more(), kSyntaxError);
-  const auto value =
-      args.refused(call.reply) ? std::nullopt : find_ordered<VersionedMapValue>(call);
+  const auto value = find_ordered<VersionedMapValue>(call);
   if (!value) return;
-  require_untrimmed(*value, version, args);
-  if (args.refused(call.reply)) return;
-  const auto row = *value != nullptr ? (*value)->map().find(call.args[2], version) : std::nullopt;
-  write_value(call.reply, row ? row->value : std::nullopt);
+  for_each_batch(call, VersionedMap::kMaxBatch, [&](std::span<const resp::Request> requests) {
+    const auto rows = *value != nullptr ? find_rows(**value, requests) : Rows();
+    for (size_t i = 0; i < requests.size(); ++i) {
+      ArgReader args(requests[i].args, 3);
+      if (args.take("at", 1)) require_untrimmed(*value, read_version(args), args);
+      args.require(!args.more(), kSyntaxError);
+      if (args.refused(call.reply)) continue;
+      write_or_refuse(call.reply, 1,
+                      [&] { write_value(call.reply, rows[i] ? rows[i]->value : std::nullopt); });
+    }
+  });
 }
 
 // Collects the rows of a reply, and stops a walk that is too long for the event loop.
@@ -246,7 +263,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"vmap.del", -3, kWritesRow, kOneKey, "key field [VERSION version]",
      "Writes that the field is deleted, likewise.", in_batches<write<false>>},
     {"vmap.get", -3, kRead | kFast | kItemBatch, kOneKey, "key field [AT version]",
-     "Gives a field's value now, or as of a version.", in_batches<get>},
+     "Gives a field's value now, or as of a version.", get},
     {"vmap.history", 3, kRead | kCopiesValue, kOneKey, "key field",
      "Gives [version, value] for each of its writes, oldest first; a deletion has nil.", history},
     {"vmap.range", -4, kRead | kCopiesValue, kOneKey,
