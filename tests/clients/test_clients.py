@@ -63,6 +63,17 @@ def test_redis_py_cuckoo_filters(server):
     assert filters.mexists("g", "a", "b", "c") == [1, 0, 1]
 
 
+def test_redis_py_sorted_sets(server):
+    stock = redis.Redis(port=server.port, decode_responses=True)
+    assert stock.zadd("z", {"a": 1.5, "b": float("inf"), "c": -2}) == 3
+    assert (stock.zincrby("z", 1, "a"), stock.zrank("z", "a")) == (2.5, 1)
+    assert list(map(tuple, stock.zrange("z", 0, 1, withscores=True))) == [("c", -2), ("a", 2.5)]
+    assert stock.zunionstore("u", {"z": 2}, aggregate="MAX") == 3
+    assert dict(stock.zscan_iter("u")) == {"a": 5, "b": float("inf"), "c": -4}
+    assert tuple(stock.bzpopmin(["none", "z"], 1)) == ("z", "c", -2)
+    assert stock.bzpopmax("none", 0.01) is None
+
+
 def test_redis_py_count_min_and_hyperloglog(server):
     stock = redis.Redis(port=server.port)
     sketches = stock.cms()

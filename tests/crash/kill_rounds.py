@@ -2,7 +2,7 @@
 
 Each writer has keys of its own. After a kill they must be exactly as some command left them, from
 the last that was acknowledged to the last that was sent. All writers also add to a shared filter
-of each type, and to a shared Count-Min sketch.
+of each type, and to a shared Count-Min sketch, sorted set and trie.
 
     PYTHONPATH=tests/support /usr/bin/python3 tests/crash/kill_rounds.py --rounds 1000
 """
@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Server, encode
+from ordered_writes import OrderedWrites, add_ballast, check_ballast
 from sketch_writes import SketchWrites
 
 WRITERS = 3
@@ -33,7 +34,7 @@ SHARED = [line.split(", ") for line in (
 
 
 class Writer:
-    """Its model maps a key to a string's bytes, a filter's items or a sketch's own model."""
+    """Its model maps a key to a string's bytes, a filter's items or another type's own model."""
 
     def __init__(self, number, seed):
         self.random = random.Random(f"{seed}/{number}")
@@ -41,6 +42,7 @@ class Writer:
         self.filters = [f"{number}:f{i}" for i in range(3)]
         self.counter = f"{number}:n"
         self.sketches = SketchWrites(number, self.random)
+        self.ordered = OrderedWrites(number, self.random)
         self.next_item = 0
         self.states = [{}]
         self.shared_items = []
@@ -56,8 +58,8 @@ class Writer:
 
     def command(self, model):
         """Picks a command that will succeed, and applies it to the model."""
-        if self.random.random() < 0.4:
-            return self.sketches.command(model)
+        if self.random.random() < 0.65:
+            return self.random.choice([self.sketches, self.ordered]).command(model)
         kind = self.random.choice("add add add add reserve incr append mset move del".split())
         one, other = self.random.sample(self.random.choice([self.strings, self.filters]), 2)
         text = b"%d," % self.random.getrandbits(20)
@@ -113,10 +115,13 @@ class Writer:
         found = {key: client("GET", key) for key in [*self.strings, self.counter]}
         found |= {key: client("BF.CARD", key) for key in self.filters if client("EXISTS", key)}
         found = {key: value for key, value in found.items() if value is not None}
+        ordered = self.ordered.read(client)
 
         def holds(state):
+            if self.ordered.expected(state) != ordered:
+                return False
             sizes = {key: len(v) if key in self.filters else v for key, v in state.items()
-                     if key not in self.sketches.keys}
+                     if key not in self.sketches.keys | self.ordered.keys}
             return sizes == found and self.sketches.holds(client, state) and all(
                 client("BF.MEXISTS", key, "never added", *state[key]) == [0] + [1] * len(state[key])
                 for key in self.filters if key in state)
@@ -153,6 +158,9 @@ def run(folder, rounds, seed):
         assert "Ready" in server.log() and "degraded" not in server.log(), server.log()
         seen["torn groups"] += "torn" in server.log()
         control, *clients = (server.client() for _ in range(WRITERS + 1))
+        if round_number == 0:
+            add_ballast(control)
+        check_ballast(control, [writer.ordered for writer in writers])
         for writer in writers:
             if round_number == 0:
                 writer.sketches.create(control)

@@ -59,6 +59,7 @@ def test_prometheus_scrapes_it_with_the_example_config(server, client, tmp_path)
     for key in ODD_KEYS:
         client("BF.ADD", key, "x")
         client("BF.MEXISTS", key, "x", "y", "z")
+    client("ZADD", "ordered", 1, "x")
     subprocess.run(["promtool", "check", "metrics"], input=server.get().encode(), check=True)
 
     config = (ROOT / "config/prometheus.yml").read_text()
