@@ -82,6 +82,8 @@ class SortedSet {
   // The same for find(), and for the first steps of any call.
   void prefetch_names(Names names) const;
   void prefetch_top() const;
+  // The same for counting the members below each of these scores.
+  void prefetch_bounds(std::span<const double> scores) const;
 
   // How many members lie below a bound, or with `or_equal` not above it.
   size_t count_below(double score, bool or_equal) const;
@@ -92,6 +94,10 @@ class SortedSet {
   size_t count_below(std::string_view name, bool or_equal) const;
   // Fills `members` with those from the rank `first` on. The set has that many.
   void read(size_t first, std::span<Member> members) const;
+  // Passes those of the ranks [first, end) to visit(), a few at a time, until it gives false. The
+  // next few are fetched meanwhile.
+  void for_each(size_t first, size_t end, bool is_reversed,
+                const std::function<bool(std::span<const Member>)>& visit) const;
   // Visits the members whose Name::position() lies in [first, last].
   void scan(uint32_t first, uint32_t last, const std::function<void(const Member&)>& visit) const;
 

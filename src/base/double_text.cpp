@@ -47,17 +47,6 @@ constexpr auto kPowers = [] {
   return powers;
 }();
 
-constexpr auto kTens = [] {
-  std::array<uint64_t, 20> tens{1};
-  for (size_t i = 1; i < tens.size(); ++i) tens[i] = 10 * tens[i - 1];
-  return tens;
-}();
-
-uint32_t digits_in(uint64_t number) {
-  const uint32_t guess = static_cast<uint32_t>(std::bit_width(number)) * 1233 / 4096;
-  return guess + (number >= kTens[guess] ? 1 : 0);
-}
-
 // digits * 10^exponent.
 struct Decimal {
   uint64_t digits;
@@ -110,7 +99,23 @@ Decimal decimal_in(const Interval& interval) {
   const Decimal longest{static_cast<uint64_t>(top >> interval.point), -static_cast<int>(places)};
   const uint64_t least_cut = static_cast<uint64_t>(top) & (one - 1);
 
-  Decimal decimal = longest;
+  const uint64_t to_top = interval.to_top * kTens[places];
+  // Whole units that bring a number which is `cut` below the top closer to the double.
+  const auto room = [&](uint64_t cut, uint64_t unit) {
+    const uint64_t wanted = std::max(to_top + (unit / 2), cut + 1) - cut - 1;
+    return std::min(wanted, width - cut);
+  };
+  // The usual case, with no branch: one digit goes, or none.
+  const uint64_t shorter_cut = least_cut + ((longest.digits % 10) * one);
+  const bool is_shorter = shorter_cut <= width;
+  const uint64_t closest = longest.digits - (room(least_cut, one) >> interval.point);
+  const uint64_t choice = uint64_t{0} - is_shorter;
+  Decimal decimal{(choice & (longest.digits / 10)) | (~choice & closest),
+                  longest.exponent + is_shorter};
+  if (places != 0 && shorter_cut != width && decimal.digits % 10 != 0)
+    return {decimal.digits, decimal.exponent - interval.power};
+
+  decimal = longest;
   uint64_t cut = least_cut;
   Wide unit = one;
   while (decimal.digits >= 10 && cut + ((decimal.digits % 10) * unit) <= width) {
@@ -120,96 +125,54 @@ Decimal decimal_in(const Interval& interval) {
       decimal = {decimal.digits / 10'000, decimal.exponent + 4};
   }
   if (cut == width && decimal.exponent < 0) {
-    decimal = longest;
-    cut = least_cut;
-    unit = one;
-  }
-  const uint64_t to_top = interval.to_top * kTens[places];
-  if (cut + (unit / 2) < to_top) {
-    const uint64_t room = std::min(to_top - cut + static_cast<uint64_t>(unit / 2) - 1, width - cut);
-    decimal.digits -= unit == one ? room >> interval.point : static_cast<uint64_t>(room / unit);
+    decimal = {closest, longest.exponent};
+  } else if (unit <= width) {
+    decimal.digits -= room(cut, static_cast<uint64_t>(unit)) / static_cast<uint64_t>(unit);
   }
   decimal.exponent -= interval.power;
   return decimal;
 }
 
-// Below 10^8, with leading zeros, the first digit in the lowest byte.
-uint64_t eight_digits(uint64_t number) {
-  const uint64_t fours = (number / 10'000) | ((number % 10'000) << 32U);
-  const uint64_t hundreds = ((fours * 10'486) >> 20U) & 0x0000007f0000007f;
-  const uint64_t twos = hundreds | ((fours - (100 * hundreds)) << 16U);
-  const uint64_t tens = ((twos * 103) >> 10U) & 0x000f000f000f000f;
-  return tens | ((twos - (10 * tens)) << 8U) | 0x3030303030303030;
-}
-
-// Exactly `count` of them, from 1 to 24. It may write 7 bytes more.
-char* put_digits(char* at, uint64_t number, size_t count) {
-  constexpr uint64_t kEight = 100'000'000;
-  const auto put = [&](uint64_t part, size_t size) {
-    const uint64_t word = eight_digits(part) >> (64 - (8 * size));
-    std::memcpy(at, &word, sizeof word);
-    at += size;
-  };
-  if (count > 16) put(number / kEight / kEight, count - 16);
-  if (count == 9) {
-    *at++ = static_cast<char>('0' + (number / kEight));
-  } else if (count > 8) {
-    put(number / kEight % kEight, std::min<size_t>(count - 8, 8));
-  }
-  put(number % kEight, std::min<size_t>(count, 8));
-  return at;
-}
-
 }  // namespace
 
-DoubleText::DoubleText(double value) : is_negative_(std::signbit(value) && !std::isnan(value)) {
-  const double magnitude = std::abs(value);
-  size_ = is_negative_ ? 1 : 0;
-  const auto whole = static_cast<int64_t>(magnitude <= 0x1p62 ? magnitude : 0);
-  if (static_cast<double>(whole) == magnitude) {
-    digits_ = static_cast<uint64_t>(whole);
-    size_ += whole_count_ = digits_in(digits_ | 1U);
-    return;
-  }
-  if (!std::isfinite(value)) {
-    word_ = std::isnan(value) ? "nan" : "inf";
-    size_ += 3;
+void DoubleText::plan_fraction(double magnitude) {
+  if (!std::isfinite(magnitude)) {
+    word_ = std::isnan(magnitude) ? "nan" : "inf";
+    whole_count_ = 3;
     return;
   }
   const auto [digits, exponent] = decimal_in(interval_of(magnitude));
   const uint32_t count = digits_in(digits);
   const int power = exponent + static_cast<int>(count) - 1;
-  digits_ = digits;
-  if (exponent >= 0 && exponent <= 7) {
-    zeros_ = static_cast<uint32_t>(exponent);
-  } else if (exponent < 0 && (exponent > -7 || std::abs(power) < 4)) {
+  if (exponent < 0 && (exponent > -7 || std::abs(power) < 4)) {
+    // No integer lies between a double and its digits.
+    whole_ = static_cast<uint64_t>(static_cast<int64_t>(magnitude));
     decimals_ = static_cast<uint32_t>(-exponent);
+    whole_count_ = count - std::min(count - 1, decimals_);
+  } else if (exponent >= 0 && exponent <= 7) {
+    whole_ = digits;
+    whole_count_ = count;
+    zeros_ = static_cast<uint32_t>(exponent);
   } else {
     decimals_ = count - 1;
+    whole_ = digits / kTens[decimals_];
+    whole_count_ = 1;
     power_ = power;
-    size_ += 2 + digits_in(static_cast<uint64_t>(std::abs(power)));
   }
-  whole_count_ = count - std::min(count, decimals_);
-  size_ += std::max(whole_count_, 1U) + (decimals_ != 0 ? decimals_ + 1 : zeros_);
+  fraction_ = digits - (whole_ != 0 ? whole_ * kTens[decimals_] : 0);
+  rest_bytes_ = (decimals_ != 0 ? decimals_ + 1 : zeros_) +
+                (power_ != 0 ? 2 + digits_in(static_cast<uint64_t>(std::abs(power))) : 0);
 }
 
-char* DoubleText::write(char* at) const {
-  char* const end = at + size_;
-  *at = '-';
-  at += is_negative_ ? 1 : 0;
-  if (word_ != nullptr) return std::copy_n(word_, 3, at);
-  if (decimals_ == 0) {
-    at = put_digits(at, digits_, whole_count_);
-    std::memset(at, '0', 8);
-  } else {
-    const uint64_t whole = whole_count_ != 0 ? digits_ / kTens[decimals_] : 0;
-    at = put_digits(at, whole, std::max(whole_count_, 1U));
+void DoubleText::write_rest(char* at) const {
+  char* const end = at + rest_bytes_;
+  std::memset(at, '0', 8);
+  if (decimals_ != 0) {
     *at = '.';
-    at = put_digits(at + 1, whole != 0 ? digits_ - (whole * kTens[decimals_]) : digits_, decimals_);
+    at = put_digits(at + 1, fraction_, decimals_);
   }
   if (power_ != 0)
     std::to_chars(std::copy_n(power_ < 0 ? "e-" : "e+", 2, at), end, std::abs(power_));
-  return end;
 }
 
 std::string DoubleText::str() const {

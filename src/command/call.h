@@ -39,6 +39,7 @@ struct Call {
 
   resp::Args args = run.front().args;
   Deferral deferral = Deferral::kNone;
+  size_t reply_start = reply.position();
 
   // For a handler that has changed and written nothing yet. If this gives true, the handler
   // returns, and is called again on a background thread.
@@ -50,6 +51,16 @@ struct Call {
   [[nodiscard]] bool try_again_soon_if(bool must_wait) {
     if (must_wait) deferral = Deferral::kToLater;
     return must_wait;
+  }
+
+  // For a handler that answers its run in order, before one request: whether to answer it now. If
+  // not, the handler returns. This one and the rest come again, off the event loop if it is long.
+  [[nodiscard]] bool has_turn_for(const resp::Request& request, bool is_long) {
+    constexpr size_t kMaxRunReplyBytes = size_t{256} << 10U;
+    if (&request == run.data()) return !move_to_background_if(is_long);
+    if (!is_long && reply.position() - reply_start <= kMaxRunReplyBytes) return true;
+    run = {run.data(), &request};
+    return false;
   }
 
   template <class ErrorOrText>

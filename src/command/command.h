@@ -48,6 +48,8 @@ inline constexpr CommandFlags kNeedsData = 1U << 15U;
 inline constexpr CommandFlags kRunsQueue = 1U << 16U;
 // It may wait for another client's write.
 inline constexpr CommandFlags kBlocks = 1U << 17U;
+// Its work may be far more than its arguments and keys suggest.
+inline constexpr CommandFlags kUnforeseeable = 1U << 18U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {

@@ -168,9 +168,10 @@ Session::Progress Session::run_requests(std::span<const resp::Request> requests,
   return progress;
 }
 
-Session::Next Session::run_steps(std::span<const Step> steps, bool on_event_loop,
-                                 int64_t turn_end_nanos, size_t& consumed) {
-  for (const Step& step : steps) {
+Session::Next Session::run_steps(std::span<Step> steps, bool on_event_loop, int64_t turn_end_nanos,
+                                 size_t& consumed) {
+  for (Step& step : steps) {
+    const size_t planned = step.run.size();
     if (client_.is_killed.load(kRelaxed)) return Next::kClose;
     if (is_paused() || now_nanos_ > turn_end_nanos) return Next::kRun;
     if (const Deferral deferral = run_step(step, on_event_loop); deferral != Deferral::kNone) {
@@ -179,7 +180,7 @@ Session::Next Session::run_steps(std::span<const Step> steps, bool on_event_loop
     consumed = step.run.back().end;
     if (client_.closes_after_reply) return Next::kClose;
     if (client_.waiter) return Next::kWait;
-    if (!on_event_loop) return Next::kRun;
+    if (!on_event_loop || step.run.size() != planned) return Next::kRun;
   }
   return Next::kReadInput;
 }
@@ -197,10 +198,12 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
   if (step.command == nullptr || step.command->keys.first == 0) return step;
 
   step.key = server_.keyspace.key(args[static_cast<size_t>(step.command->keys.first)]);
-  if (step.command->has(kItemBatch)) {
+  // A waiter is served after each write, and not after all of them.
+  if (step.command->has(kItemBatch) &&
+      (server_.waiters.size() == 0 || !server_.waiters.is_awaited(step.key))) {
     size_t count = 1;
     while (count < requests.size() && calls_again(step, requests[count].args) &&
-           same_bytes(requests[count].args[1], step.key.name)) {
+           same_bytes(requests[count].args[1], step.key.name) && !is_long(requests[count])) {
       ++count;
     }
     step.run = requests.first(count);
@@ -220,7 +223,7 @@ void Session::prefetch(std::span<const Step> steps) {
   server_.keyspace.prefetch({lookups.data(), lookups.size()});
 }
 
-Deferral Session::run_step(const Step& step, bool on_event_loop) {
+Deferral Session::run_step(Step& step, bool on_event_loop) {
   if (step.command == nullptr) {
     record_untimed();
     refuse_unknown(step.run.front().args);
@@ -262,7 +265,7 @@ void Session::refuse_step(const Step& step, Obstacle obstacle) {
   for (size_t i = 0; i < step.run.size(); ++i) refuse(error);
 }
 
-Deferral Session::call_handler(const Step& step, bool on_event_loop) {
+Deferral Session::call_handler(Step& step, bool on_event_loop) {
   const bool is_write = writes(*step.command);
   if (is_write && server_.keyspace.journal().is_congested()) return Deferral::kToLater;
   // Reading the clock takes a tenth of a pipelined GET, so a row of small, equal commands is timed
@@ -277,8 +280,8 @@ Deferral Session::call_handler(const Step& step, bool on_event_loop) {
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
   if (!lock_keys(call.command, call.args, step.key, keys)) return Deferral::kToBackground;
   if (!on_event_loop) keys.read_clock();
-  const size_t reply_start = reply_.position();
   invoke(call, call.command.handler);
+  step.run = call.run;
   if (is_write && server_.waiters.size() != 0 && call.deferral == Deferral::kNone) {
     Waiters::Service service(server_.waiters, keys);
     service.serve_keys_of(call.command, call.args);
@@ -286,7 +289,7 @@ Deferral Session::call_handler(const Step& step, bool on_event_loop) {
   keys.unlock();
   if (call.deferral != Deferral::kNone) return call.deferral;
   // Also if it changed nothing: what it saw must be durable before it says so.
-  if (is_write && !client_.waiter) hold_until_durable(reply_start, step.run.size());
+  if (is_write && !client_.waiter) hold_until_durable(call.reply_start, step.run.size());
 
   const resp::Request* first = untimed_.command != nullptr ? untimed_.run.data() : step.run.data();
   untimed_.command = step.command;

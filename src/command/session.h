@@ -101,11 +101,12 @@ class Session {
   Progress run_batch(std::string_view input, bool on_event_loop);
   Progress run_requests(std::span<const resp::Request> requests, bool on_event_loop);
   // Gives kReadInput if all of them ran.
-  Next run_steps(std::span<const Step> steps, bool on_event_loop, int64_t turn_end_nanos,
+  Next run_steps(std::span<Step> steps, bool on_event_loop, int64_t turn_end_nanos,
                  size_t& consumed);
   Step plan_step(std::span<const resp::Request> requests, const Step* previous) const;
   void prefetch(std::span<const Step> steps);
-  Deferral run_step(const Step& step, bool on_event_loop);
+  // It shortens the step to the requests that it has answered.
+  Deferral run_step(Step& step, bool on_event_loop);
   // Why a command cannot run just now.
   enum class Obstacle : uint8_t { kNone, kUnauthenticated, kLoading, kFailingLog };
   Obstacle obstacle_to(const CommandRow& command) const;
@@ -113,7 +114,7 @@ class Session {
   bool writes(const CommandRow& command) const {
     return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
   }
-  Deferral call_handler(const Step& step, bool on_event_loop);
+  Deferral call_handler(Step& step, bool on_event_loop);
   // Writes the reply, if the wait is over.
   bool finish_wait();
   void hold_until_durable(size_t reply_start, size_t replies);

@@ -38,8 +38,12 @@ Status Transaction::watch(Key key, KeyAccess& keys) {
     changed_ = true;
     return charged.error();
   }
-  const Entry* entry = keys.find(key);
-  watched_.emplace(key.name, entry != nullptr ? keys.deadline(key, *entry) : std::nullopt);
+  // Parts that have expired already are no change. More than these would only make EXEC fail.
+  constexpr size_t kMaxRemovedParts = 2048;
+  Entry* entry = keys.find(key);
+  if (entry != nullptr && entry->value() != nullptr && keys.due_at(key, *entry) != kNever)
+    keys.remove_expired_parts(key, *entry, keys.now(), kMaxRemovedParts);
+  watched_.emplace(key.name, entry != nullptr ? Deadline(keys.due_at(key, *entry)) : std::nullopt);
   keys.watch(key, changed_);
   return {};
 }

@@ -10,6 +10,7 @@ Waiter::Waiter(ServerState& server, const Client& client, WaitPlan plan, Time ti
     : plan_(std::move(plan)),
       times_out_at_(times_out_at),
       wake_(client.transport.wake),
+      is_client_killed_(client.is_killed),
       client_memory_(server.client_memory),
       output_(server.client_memory),
       reply_(output_, server.settings.max_reply_buffer_bytes) {
@@ -60,7 +61,11 @@ void Waiters::unlist(Waiter& waiter) {
 std::shared_ptr<Waiter> Waiters::first_for(std::string_view name) {
   const std::scoped_lock lock(mutex_);
   const auto queue = queues_.find(name);
-  return queue != queues_.end() ? queue->second.front() : nullptr;
+  if (queue == queues_.end()) return nullptr;
+  const std::shared_ptr<Waiter>& first = queue->second.front();
+  // Its own thread has yet to close it.
+  if (first->is_client_killed_) first->cancel();
+  return first;
 }
 
 void Waiters::Service::serve_keys_of(const Command& command, resp::Args args) {
@@ -69,8 +74,8 @@ void Waiters::Service::serve_keys_of(const Command& command, resp::Args args) {
 }
 
 void Waiters::Service::serve(Key key) {
-  while (const auto waiter =
-             waiters_.may_await(key) && keys_.holds(key) ? waiters_.first_for(key.name) : nullptr) {
+  if (!waiters_.is_stripe_awaited(key) || !keys_.holds(key)) return;
+  while (const auto waiter = waiters_.first_for(key.name)) {
     if (!waiter->plan_.is_ready(keys_, key)) return;
     waiters_.unlist(*waiter);
     if (!waiter->leave_waiting(Waiter::State::kBeingServed)) continue;

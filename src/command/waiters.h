@@ -67,6 +67,8 @@ class Waiter {
   WaitPlan plan_;
   Time times_out_at_;
   std::function<void()> wake_;
+  // Valid while it is listed.
+  const std::atomic<bool>& is_client_killed_;
   MemoryBudget& client_memory_;
   size_t charged_bytes_ = 0;
   ByteBuffer output_;
@@ -80,9 +82,7 @@ class Waiters {
  public:
   size_t size() const { return size_.load(std::memory_order_relaxed); }
   // While the key is locked, false stays false.
-  bool may_await(Key key) const {
-    return by_stripe_[key.stripe].load(std::memory_order_relaxed) != 0;
-  }
+  bool is_awaited(Key key) { return is_stripe_awaited(key) && first_for(key.name) != nullptr; }
 
   // The keys are locked exclusively.
   Status add(const std::shared_ptr<Waiter>& waiter, resp::Args names, const KeyAccess& keys);
@@ -97,7 +97,7 @@ class Waiters {
     Service& operator=(const Service&) = delete;
     ~Service();
 
-    // A write that a waiter could want takes the exclusive lock where may_await() says so.
+    // A write that a waiter could want takes the exclusive lock where is_awaited() says so.
     void serve_keys_of(const Command& command, resp::Args args);
 
    private:
@@ -109,6 +109,9 @@ class Waiters {
   };
 
  private:
+  bool is_stripe_awaited(Key key) const {
+    return by_stripe_[key.stripe].load(std::memory_order_relaxed) != 0;
+  }
   std::shared_ptr<Waiter> first_for(std::string_view name);
   void unlist(Waiter& waiter);
 

@@ -68,6 +68,10 @@ class Entry {
   size_t memory_bytes() const {
     return allocation_size() + (value() != nullptr ? value()->memory_bytes() : 0);
   }
+  // As many bytes of an array take as long to copy.
+  size_t copy_cost() const {
+    return memory_bytes() * (value() != nullptr ? value()->byte_cost() : 1);
+  }
 
   // See Keyspace::era(). A snapshot sets it under the shared lock.
   bool era() const { return (marks_.load(std::memory_order_relaxed) & 1U) != 0; }

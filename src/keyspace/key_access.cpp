@@ -7,6 +7,7 @@
 #include <mutex>
 #include <numeric>
 #include <shared_mutex>
+#include <thread>
 #include <utility>
 
 #include "winnow/prefetch.h"
@@ -54,6 +55,15 @@ bool KeyAccess::relock_exclusive() {
   const std::span<const uint32_t> stripes = held_;
   unlock();
   return acquire(stripes, LockMode::kExclusive);
+}
+
+void KeyAccess::give_way() {
+  constexpr std::chrono::microseconds kTimeToWake{100};
+  const std::span<const uint32_t> stripes = held_;
+  unlock();
+  std::this_thread::sleep_for(kTimeToWake);
+  acquire(stripes, LockMode::kExclusive);
+  read_clock();
 }
 
 std::string& KeyAccess::thread_unit() {
@@ -225,8 +235,6 @@ size_t KeyAccess::sweep(Entry& entry, UnixMillis now, size_t most) {
   const Key due = key(entry.key());
   if (!stripe_of(due).expiries.is_expired(entry, now))
     return std::max<size_t>(remove_expired_parts(due, entry, now, most), 1);
-  // A watch knows the key's own deadline, but not those of its parts.
-  if (deadline(due, entry).value_or(now) >= now) note_write(due);
   record(due, [](RecordWriter out) { out.plain(RecordKind::kErase); });
   keyspace_.remove(due, entry);
   keyspace_.expired_total_.fetch_add(1, std::memory_order_relaxed);

@@ -77,6 +77,8 @@ class KeyAccess {
   bool holds(Key key) const { return std::ranges::binary_search(held_, key.stripe); }
   // Lets go and locks again, so the keys may have changed. It can give up as lock() can.
   bool relock_exclusive();
+  // The same between the steps of long work, off the event loop. Whoever waits gets in first.
+  void give_way();
   // How long it has waited for locks since the last call.
   int64_t take_waited_nanos() { return std::exchange(waited_nanos_, 0); }
   // For a command that is half done, and so cannot start again elsewhere.

@@ -95,6 +95,9 @@ class Value {
   virtual bool is_slow_to_write(size_t /*items*/) const { return false; }
   // The work for one item, where a usual one is 1.
   virtual size_t item_cost() const { return 1; }
+  // The work to copy or check one byte, where that of an array is 1.
+  virtual size_t byte_cost() const { return 1; }
+  static constexpr size_t kMaxByteCost = 32;
   // A hint that a command on these items comes soon.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
   // For a value that is a string in Redis: sets `out` to what GET gives. False for any other.

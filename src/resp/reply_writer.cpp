@@ -20,17 +20,18 @@ char* put_number_line(char* at, char marker, int64_t number) {
 }
 
 // Most sizes have one digit or two, at random, so there is no branch between those.
-char* put_size_line(char* at, char marker, size_t size) {
+[[gnu::always_inline]] inline char* put_size_line(char* at, char marker, size_t size) {
   if (size >= 100) return put_number_line(at, marker, static_cast<int64_t>(size));
   at[0] = marker;
-  at[1] = static_cast<char>('0' + (size / 10));
+  const size_t tens = size * 103 / 1024;
+  at[1] = static_cast<char>('0' + tens);
   at += size >= 10 ? 2 : 1;
-  *at = static_cast<char>('0' + (size % 10));
+  *at = static_cast<char>('0' + size - (10 * tens));
   return put_crlf(at + 1);
 }
 
 // A call to memcpy would cost more than a short copy.
-inline char* put_bytes(char* at, std::string_view bytes) {
+[[gnu::always_inline]] inline char* put_bytes(char* at, std::string_view bytes) {
   const size_t size = bytes.size();
   const auto put_ends = [&](size_t width) {
     std::memcpy(at, bytes.data(), width);
@@ -43,7 +44,7 @@ inline char* put_bytes(char* at, std::string_view bytes) {
 
 constexpr size_t kMaxRealBytes = kMaxNumberLineBytes + DoubleText::kMaxBytes;
 
-char* put_real(char* at, double value, bool is_resp3) {
+[[gnu::always_inline]] inline char* put_real(char* at, double value, bool is_resp3) {
   const DoubleText text(value);
   *at = ',';
   return put_crlf(text.write(is_resp3 ? at + 1 : put_size_line(at, '$', text.size())));
@@ -97,14 +98,19 @@ void ReplyWriter::real(double value) {
   out_.commit(static_cast<size_t>(put_real(start, value, resp3_) - start));
 }
 
-void ReplyWriter::bulk_and_real(std::string_view bytes, double value, bool as_pair) {
+void ReplyWriter::names_and_scores(std::span<const Member> members, bool as_pairs) {
   constexpr std::string_view kPair = "*2\r\n";
-  const size_t most = kPair.size() + kMaxNumberLineBytes + bytes.size() + 2 + kMaxRealBytes;
+  size_t most = members.size() * (kPair.size() + kMaxNumberLineBytes + 2 + kMaxRealBytes);
+  for (const Member& member : members) most += member.name.size();
   if (most > out_.spare()) require_room(most);
   char* start = out_.reserve(most);
-  std::ranges::copy(kPair, start);
-  char* at = put_size_line(start + (as_pair ? kPair.size() : 0), '$', bytes.size());
-  at = put_real(put_crlf(put_bytes(at, bytes)), value, resp3_);
+  char* at = start;
+  const bool is_resp3 = resp3_;
+  for (const Member& member : members) {
+    std::ranges::copy(kPair, at);
+    at = put_size_line(at + (as_pairs ? kPair.size() : 0), '$', member.name.size());
+    at = put_real(put_crlf(put_bytes(at, member.name)), member.score, is_resp3);
+  }
   out_.commit(static_cast<size_t>(at - start));
 }
 

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/byte_buffer.h"
+#include "winnow/member.h"
 #include "winnow/result.h"
 
 namespace winnow::resp {
@@ -47,8 +48,8 @@ class ReplyWriter {
   void counts(std::span<const uint64_t> values);
   void real(double value);
   void bulk(std::string_view bytes);
-  // Two replies, or with `as_pair` one array of them.
-  void bulk_and_real(std::string_view bytes, double value, bool as_pair);
+  // For each, its name and its score: two replies, or with `as_pairs` one array of them.
+  void names_and_scores(std::span<const Member> members, bool as_pairs);
   // Text for people, such as INFO's.
   void verbatim(std::string_view text);
   void null() { raw(resp3_ ? std::string_view("_\r\n") : "$-1\r\n"); }

@@ -24,7 +24,7 @@ def test_includes_point_one_way():
 
 def test_only_structures_and_types_name_a_concrete_type():
     for path, name in includes():
-        if re.match(r"structures/|types/.*/|winnow/(?!filter|hash|prefetch|result|simd)", name):
+        if re.match(r"structures/|types/.*/|winnow/(?!filter|hash|member\.|prefetch|result|simd)", name):
             assert path.parts[1] in ("winnow", "structures", "types", "bench"), (path, name)
 
 

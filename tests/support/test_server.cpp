@@ -47,7 +47,8 @@ TestServer::TestServer(std::unique_ptr<Directory> directory, Durability durabili
   settings_->durability = durability;
 }
 
-TestClient::TestClient(TestServer& server) : session_(server.state(), {}) {
+TestClient::TestClient(TestServer& server)
+    : session_(server.state(), {.address = {}, .local_address = {}, .close = [] {}}) {
   is_closed_ = !session_.admit();
 }
 

@@ -21,7 +21,8 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 Words with_members(Words words, uint64_t first, uint64_t end) {
-  for (uint64_t i = first; i < end; ++i) words.insert(words.end(), {to_string(i), "m" + to_string(i)});
+  for (uint64_t i = first; i < end; ++i)
+    words.insert(words.end(), {to_string(i), "m" + to_string(i)});
   return words;
 }
 
@@ -46,11 +47,14 @@ TEST_P(SortedSets, TheCasesThatUsersHaveReported) {
   client("HELLO 3");
   const std::string pairs = "*2\r\n*2\r\n$1\r\na\r\n,1\r\n*2\r\n$1\r\nm\r\n,9\r\n";
   EXPECT_EQ(client("ZRANGE z 0 -1 WITHSCORES"), pairs);
-  EXPECT_EQ(client.send("MULTI\r\nZRANGE z 0 -1 WITHSCORES\r\nEXEC\r\n"), "+OK\r\n+QUEUED\r\n*1\r\n" + pairs);
+  EXPECT_EQ(client.send("MULTI\r\nZRANGE z 0 -1 WITHSCORES\r\nEXEC\r\n"),
+            "+OK\r\n+QUEUED\r\n*1\r\n" + pairs);
 }
 
 TEST_P(SortedSets, OnlyAReservedOneStaysWhenEmptyAndKeepsItsShardsThroughAStore) {
-  for (const char* empties : {"ZREM z a", "ZPOPMIN z", "ZREMRANGEBYRANK z 0 -1", "ZDIFFSTORE z 2 z z", "ZRANGESTORE z z 5 6", "ZEXPIRE z 0 MEMBERS 1 a"}) {
+  for (const char* empties :
+       {"ZREM z a", "ZPOPMIN z", "ZREMRANGEBYRANK z 0 -1", "ZDIFFSTORE z 2 z z",
+        "ZRANGESTORE z z 5 6", "ZEXPIRE z 0 MEMBERS 1 a"}) {
     client("ZADD z 1 a");
     client(empties);
     EXPECT_EQ(client.integer({"EXISTS", "z"}), GetParam() ? 1 : 0) << empties;
@@ -63,11 +67,30 @@ TEST_P(SortedSets, OnlyAReservedOneStaysWhenEmptyAndKeepsItsShardsThroughAStore)
 
 TEST_P(SortedSets, NoCommandSeesAnExpiredMember) {
   client("ZADD other 1 gone 2 kept");
-  for (const char* command :
-       {"ZCARD z", "ZSCORE z gone", "ZMSCORE z gone", "ZRANK z kept", "ZRANGE z 0 -1", "ZCOUNT z -inf +inf", "ZRANDMEMBER z 5",
-        "ZSCAN z 0", "ZUNION 1 z", "ZINTERCARD 2 z other", "ZDIFF 2 other z", "ZRANGESTORE out z 0 -1", "ZPOPMIN z", "ZMPOP 1 z MIN",
-        "BZPOPMIN z 0", "ZREM z gone", "ZADD z NX 1 gone", "ZADD z XX CH 1 gone", "ZINCRBY z 1 gone", "ZREMRANGEBYRANK z 0 -1",
-        "ZTTL z MEMBERS 1 gone", "ZPERSIST z MEMBERS 1 gone", "ZEXPIRE z 9 MEMBERS 1 gone", "LAYERS z"}) {
+  for (const char* command : {"ZCARD z",
+                              "ZSCORE z gone",
+                              "ZMSCORE z gone",
+                              "ZRANK z kept",
+                              "ZRANGE z 0 -1",
+                              "ZCOUNT z -inf +inf",
+                              "ZRANDMEMBER z 5",
+                              "ZSCAN z 0",
+                              "ZUNION 1 z",
+                              "ZINTERCARD 2 z other",
+                              "ZDIFF 2 other z",
+                              "ZRANGESTORE out z 0 -1",
+                              "ZPOPMIN z",
+                              "ZMPOP 1 z MIN",
+                              "BZPOPMIN z 0",
+                              "ZREM z gone",
+                              "ZADD z NX 1 gone",
+                              "ZADD z XX CH 1 gone",
+                              "ZINCRBY z 1 gone",
+                              "ZREMRANGEBYRANK z 0 -1",
+                              "ZTTL z MEMBERS 1 gone",
+                              "ZPERSIST z MEMBERS 1 gone",
+                              "ZEXPIRE z 9 MEMBERS 1 gone",
+                              "LAYERS z"}) {
     client.send("ZREMRANGEBYRANK z 0 -1\r\nZADD z 9 kept\r\n");
     const std::string expected = client(command);
     client.send("ZREMRANGEBYRANK z 0 -1\r\nZADD z 9 kept\r\nZADDEX z PX 1 5 gone\r\n");
@@ -86,11 +109,23 @@ TEST_P(SortedSets, APlainOneWhoseMembersHaveAllExpiredIsAMissingKey) {
 }
 
 TEST_P(SortedSets, WritesKeepOrClearADeadlineAsDocumented) {
-  const std::map<std::string, int64_t> left{{"ZADD z 1 a", -1}, {"ZADD z 2 a", -1}, {"ZADD z NX 2 a", 100}, {"ZADD z LT 2 a", 100},
-      {"ZINCRBY z 1 a", 100}, {"ZADD z INCR 1 a", 100}, {"ZADDEX z PX 7000 1 a", 7}, {"ZADDEX z NX EX 7 1 a", 100},
-      {"ZADDEX z EX 7 INCR 1 a", 7}, {"ZPERSIST z MEMBERS 1 a", -1}, {"ZEXPIRE z 7 NX MEMBERS 1 a", 100}, {"ZEXPIRE z 7 XX MEMBERS 1 a", 7},
-      {"ZEXPIRE z 7 GT MEMBERS 1 a", 100}, {"ZPEXPIRE z 7000 MEMBERS 1 a LT", 7}, {"ZPEXPIREAT z 1 MEMBERS 1 a", -2},
-      {"EXPIRE z 500", 100}, {"ZUNIONSTORE z 1 z", -1}};
+  const std::map<std::string, int64_t> left{{"ZADD z 1 a", -1},
+                                            {"ZADD z 2 a", -1},
+                                            {"ZADD z NX 2 a", 100},
+                                            {"ZADD z LT 2 a", 100},
+                                            {"ZINCRBY z 1 a", 100},
+                                            {"ZADD z INCR 1 a", 100},
+                                            {"ZADDEX z PX 7000 1 a", 7},
+                                            {"ZADDEX z NX EX 7 1 a", 100},
+                                            {"ZADDEX z EX 7 INCR 1 a", 7},
+                                            {"ZPERSIST z MEMBERS 1 a", -1},
+                                            {"ZEXPIRE z 7 NX MEMBERS 1 a", 100},
+                                            {"ZEXPIRE z 7 XX MEMBERS 1 a", 7},
+                                            {"ZEXPIRE z 7 GT MEMBERS 1 a", 100},
+                                            {"ZPEXPIRE z 7000 MEMBERS 1 a LT", 7},
+                                            {"ZPEXPIREAT z 1 MEMBERS 1 a", -2},
+                                            {"EXPIRE z 500", 100},
+                                            {"ZUNIONSTORE z 1 z", -1}};
   for (const auto& [command, seconds] : left) {
     client("ZADDEX z EX 100 1 a");
     EXPECT_THAT(client(command.c_str()), testing::Not(StartsWith("-")));
@@ -106,11 +141,18 @@ TEST_P(SortedSets, TheExpiryCommandsAnswerForEachMemberAndNameBadInput) {
   EXPECT_EQ(client("ZEXPIRE z 0 LT MEMBERS 2 a a"), "*2\r\n:2\r\n:-2\r\n");
   EXPECT_EQ(client("ZTTL none MEMBERS 1 a"), "*1\r\n:-2\r\n");
   const std::map<std::string, std::string> complaints{
-      {"ZEXPIRE z -1 MEMBERS 1 b", ">= 0"}, {"ZEXPIRE z 99999999999999 MEMBERS 1 b", "invalid expire time"},
-      {"ZEXPIRE z 9 MEMBERS 2 b", "must match"}, {"ZEXPIRE z 9 NX XX MEMBERS 1 b", "Multiple"}, {"ZEXPIRE z 9 MEMBERS 1 b c", "unknown argument: c"},
-      {"ZTTL z FIELDS 1 b", "MEMBERS"}, {"ZTTL z MEMBERS 0 b", "positive"}, {"ZADDEX z EX 0 1 b", "invalid expire time"},
-      {"ZADDEX z 1 b 2 c", "EX seconds"}, {"ZADDEX z EX 5 1 b x c", "not a valid float"}};
-  for (const auto& [command, complaint] : complaints) EXPECT_THAT(client(command.c_str()), HasSubstr(complaint));
+      {"ZEXPIRE z -1 MEMBERS 1 b", ">= 0"},
+      {"ZEXPIRE z 99999999999999 MEMBERS 1 b", "invalid expire time"},
+      {"ZEXPIRE z 9 MEMBERS 2 b", "must match"},
+      {"ZEXPIRE z 9 NX XX MEMBERS 1 b", "Multiple"},
+      {"ZEXPIRE z 9 MEMBERS 1 b c", "unknown argument: c"},
+      {"ZTTL z FIELDS 1 b", "MEMBERS"},
+      {"ZTTL z MEMBERS 0 b", "positive"},
+      {"ZADDEX z EX 0 1 b", "invalid expire time"},
+      {"ZADDEX z 1 b 2 c", "EX seconds"},
+      {"ZADDEX z EX 5 1 b x c", "not a valid float"}};
+  for (const auto& [command, complaint] : complaints)
+    EXPECT_THAT(client(command.c_str()), HasSubstr(complaint));
   EXPECT_EQ(client("ZTTL z MEMBERS 1 b"), "*1\r\n:-1\r\n");
 }
 
@@ -149,19 +191,67 @@ TEST_P(SortedSets, WaitersAreServedInOrderBeforeTheWritersNextCommand) {
   EXPECT_EQ(TestClient(server)("BZPOPMAX z 0"), "");
   EXPECT_EQ(second("BZMPOP 0 1 z MIN COUNT 2"), "");
   EXPECT_EQ(third("BZPOPMIN z 0"), "");
-  EXPECT_EQ(client.send("MULTI\r\nZADD z 1 gone\r\nZREM z gone\r\nEXEC\r\nZADD z 1 a 2 b 3 c\r\nZCARD z\r\n"),
-            "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n:3\r\n:0\r\n");
+  EXPECT_EQ(
+      client.send(
+          "MULTI\r\nZADD z 1 gone\r\nZREM z gone\r\nEXEC\r\nZADD z 1 a 2 b 3 c\r\nZCARD z\r\n"),
+      "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n:3\r\n:0\r\n");
   EXPECT_EQ(first.send(""), "*3\r\n$1\r\nz\r\n$1\r\nc\r\n$1\r\n3\r\n+PONG\r\n");
-  EXPECT_EQ(second.send(""), "*2\r\n$1\r\nz\r\n*2\r\n*2\r\n$1\r\na\r\n$1\r\n1\r\n*2\r\n$1\r\nb\r\n$1\r\n2\r\n");
+  EXPECT_EQ(second.send(""),
+            "*2\r\n$1\r\nz\r\n*2\r\n*2\r\n$1\r\na\r\n$1\r\n1\r\n*2\r\n$1\r\nb\r\n$1\r\n2\r\n");
   EXPECT_EQ(third.send(""), "");
   EXPECT_EQ(client.send("ZADD other 1 a\r\nZCARD other\r\n"), ":1\r\n:1\r\n");
+}
+
+TEST_P(SortedSets, EachWriteOfAPipelineServesAWaiterButNoneThatWasKilled) {
+  TestClient killed(server);
+  TestClient first(server);
+  TestClient second(server);
+  const std::string id = to_string(killed.integer({"CLIENT", "ID"}));
+  for (TestClient* waiter : {&killed, &first, &second}) (*waiter)("BZPOPMIN z 0");
+  EXPECT_EQ(client.send("CLIENT KILL ID " + id + "\r\nZADD z 5 a\r\nZADD z 1 a\r\nZCARD z\r\n"),
+            ":1\r\n:1\r\n:1\r\n:0\r\n");
+  EXPECT_THAT(first.send(""), testing::EndsWith("\r\n5\r\n"));
+  EXPECT_THAT(second.send(""), testing::EndsWith("\r\n1\r\n"));
+}
+
+TEST_P(SortedSets, AMemberThatExpiresBreaksOnlyAWatchFromBefore) {
+  client.send("ZADD z 1 kept\r\nZADDEX z PX 1 1 early\r\n");
+  let_time_pass();
+  EXPECT_THAT(client.send("WATCH z\r\nZCARD z\r\nMULTI\r\nEXEC\r\n"), testing::EndsWith("*0\r\n"));
+  const std::string seen = client.send("ZADDEX z PX 50 1 late\r\nWATCH z\r\nZCARD z\r\n");
+  std::this_thread::sleep_for(std::chrono::milliseconds(55));
+  EXPECT_TRUE(client.send("MULTI\r\nEXEC\r\n").ends_with("*-1\r\n") || seen.ends_with(":1\r\n"));
+}
+
+TEST_P(SortedSets, ALifeStartsWhenAConcurrentReaderLetsTheWriteIn) {
+  client("ZADD z 1 kept");
+  KeyAccess reader(server.state().keyspace, 0);
+  reader.lock(reader.key("z"), LockMode::kShared);
+  std::jthread writer([&] { client("ZADDEX z EX 100 1 a"); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const UnixMillis released_at = unix_millis();
+  reader.unlock();
+  writer.join();
+  EXPECT_GE(client.integer({"ZPEXPIRETIME", "z", "MEMBERS", "1", "a"}), released_at + 100'000);
+}
+
+TEST_P(SortedSets, ADifferenceWithManySmallSetsAsksNoneOfThemForEachMember) {
+  constexpr int kSets = 5000;
+  client(with_members({"ZADD", "z"}, 0, 20'000));
+  Words command{"ZDIFFSTORE", "out", to_string(kSets + 1), "z"};
+  for (int i = 0; i < kSets; ++i)
+    client({"ZADD", command.emplace_back(to_string(i)), "0", "m" + to_string(3 * i)});
+  EXPECT_EQ(client.integer(command), 20'000 - kSets);
 }
 
 TEST_P(SortedSets, AnyWriteThatLeavesMembersServesAWaiter) {
   client("ZADD from 1 a");
   const std::string payload = client.bulk({"DUMP", "from"});
-  for (const Words& write : std::vector<Words>{{"COPY", "from", "z", "REPLACE"}, {"ZUNIONSTORE", "z", "1", "from"},
-           {"RESTORE", "z", "0", payload, "REPLACE"}, {"ZADDEX", "z", "EX", "9", "1", "a"}, {"RENAME", "from", "z"}}) {
+  for (const Words& write : std::vector<Words>{{"COPY", "from", "z", "REPLACE"},
+                                               {"ZUNIONSTORE", "z", "1", "from"},
+                                               {"RESTORE", "z", "0", payload, "REPLACE"},
+                                               {"ZADDEX", "z", "EX", "9", "1", "a"},
+                                               {"RENAME", "from", "z"}}) {
     TestClient waiter(server);
     waiter("BZPOPMIN z 0");
     client.send("SET z text\r\nDEL z\r\n");
@@ -236,7 +326,8 @@ TEST_P(SortedSets, ConcurrentProducersAndWaitersLoseNoMember) {
   for (uint64_t thread = 0; thread < 2; ++thread) {
     threads.emplace_back([&, thread] {
       TestClient own(server);
-      for (uint64_t i = thread * kEach; i < (thread + 1) * kEach; i += 3) own(with_members({"ZADD", "z"}, i, i + 3));
+      for (uint64_t i = thread * kEach; i < (thread + 1) * kEach; i += 3)
+        own(with_members({"ZADD", "z"}, i, i + 3));
     });
     threads.emplace_back([&] {
       TestClient own(server);
@@ -272,7 +363,8 @@ TEST_P(SortedSets, ConcurrentIncrementsAddUpWhileReadersSeeEveryMember) {
   EXPECT_EQ(client("ZMSCORE z m0 m49"), "*2\r\n$3\r\n300\r\n$3\r\n349\r\n");
 }
 
-INSTANTIATE_TEST_SUITE_P(Both, SortedSets, testing::Bool(), [](const auto& kind) { return kind.param ? "sharded" : "plain"; });
+INSTANTIATE_TEST_SUITE_P(Both, SortedSets, testing::Bool(),
+                         [](const auto& kind) { return kind.param ? "sharded" : "plain"; });
 
 TEST(SortedSetLog, AServedPopIsDurableWithTheWriteThatServedIt) {
   const auto disk = SimulatedDisk::holding();

@@ -44,7 +44,10 @@ std::optional<bool> move_key(Call& call, bool replaces) {
   const Key target = call.keys.key(call.args[2]);
   if (target.name == call.key.name || (!replaces && call.keys.find(target) != nullptr))
     return false;
-  if (call.move_to_background_if(entry->bytes().size() > kMaxLoopBytes)) return std::nullopt;
+  // A waiter may take all of it.
+  const size_t cost =
+      call.server.waiters.is_awaited(target) ? entry->copy_cost() : entry->bytes().size();
+  if (call.move_to_background_if(cost > kMaxLoopBytes)) return std::nullopt;
   const Status moved = call.keys.rename(call.key, *entry, target);
   if (moved) return true;
   call.reply.error(moved.error());
@@ -116,11 +119,9 @@ void stats(Call& call) {
 }
 
 void validate(Call& call) {
-  // A value's invariants take far longer to check than its bytes to copy.
-  constexpr size_t kMaxBytes = kMaxLoopBytes / 16;
   const Entry* entry = call.keys.find(call.key);
   if (entry == nullptr) return call.reply.error("ERR no such key");
-  if (call.move_to_background_if(entry->memory_bytes() > kMaxBytes)) return;
+  if (call.move_to_background_if(entry->copy_cost() > kMaxLoopBytes)) return;
   const bool lets_go = !call.is_on_event_loop && !call.client.transaction.is_open();
   const Status valid = call.server.validator.check(call.keys, call.key, lets_go);
   valid ? call.reply.ok() : call.reply.error(valid.error());
@@ -133,9 +134,9 @@ constexpr auto kCommands = std::to_array<Command>({
     {"exists", -2, kRead | kFast, kAllKeys, "key [key ...]", "Counts the keys that exist.", exists},
     {"type", 2, kRead | kFast, kOneKey, "key", "Gives the key's type, by Redis's name for it.",
      type},
-    {"rename", 3, kWrite, kTwoKeys, "key newkey", "Renames a key, and replaces the target.",
-     rename},
-    {"renamenx", 3, kWrite | kFast, kTwoKeys, "key newkey",
+    {"rename", 3, kWrite | kCopiesValue, kTwoKeys, "key newkey",
+     "Renames a key, and replaces the target.", rename},
+    {"renamenx", 3, kWrite | kFast | kCopiesValue, kTwoKeys, "key newkey",
      "Renames a key unless the target exists.", renamenx},
     {"keys", 2, kRead | kWalksKeys, kNoKeys, "pattern", "Lists the keys that match.", keys},
     {"scan", -2, kRead | kWalksKeys, kNoKeys, "cursor [MATCH pattern] [COUNT count] [TYPE type]",

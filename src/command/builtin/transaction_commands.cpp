@@ -40,24 +40,24 @@ void serve_waiters(Call& exec) {
 bool is_long(const Call& exec) {
   size_t items = 0;
   size_t bytes = 0;
-  bool touches_cold_memory = false;
+  bool may_be_slow = false;
   exec.client.transaction.for_each([&](const CommandRow& command, resp::Args args) {
     items += args.size() + (command.has(kWalksKeys) ? exec.server.keyspace.size() : 0);
     for (const std::string_view argument : args) bytes += argument.size();
-    touches_cold_memory |= command.has(kReserves);
+    may_be_slow |= command.has(kReserves | kUnforeseeable);
     command.keys.for_each(args, [&](std::string_view name) {
       const Key key = exec.keys.key(name);
       const Entry* entry = exec.keys.find(key);
       if (entry == nullptr) return;
       if (entry->value() != nullptr) items += args.size() * (entry->value()->item_cost() - 1);
       const bool may_have_expired_parts = exec.keys.due_at(key, *entry) < exec.keys.now();
-      bytes += command.has(kCopiesValue) || may_have_expired_parts ? entry->memory_bytes()
+      bytes += command.has(kCopiesValue) || may_have_expired_parts ? entry->copy_cost()
                                                                    : entry->bytes().size();
-      touches_cold_memory |= command.has(kGrows) && entry->value() != nullptr &&
-                             entry->value()->is_slow_to_write(items);
+      may_be_slow |= command.has(kGrows) && entry->value() != nullptr &&
+                     entry->value()->is_slow_to_write(items);
     });
   });
-  return items > kMaxLoopItems || bytes > kMaxLoopBytes || touches_cold_memory;
+  return items > kMaxLoopItems || bytes > kMaxLoopBytes || may_be_slow;
 }
 
 void exec(Call& call) {

@@ -19,7 +19,7 @@ void transfer(Call& call, Attempt attempt) {
   constexpr int kMaxLiveAttempts = 3;
   for (int attempts = 0;; ++attempts) {
     const Entry* source = call.keys.find(call.key);
-    const bool is_large = source != nullptr && source->memory_bytes() > kMaxLoopBytes;
+    const bool is_large = source != nullptr && source->copy_cost() > kMaxLoopBytes;
     if (call.move_to_background_if(is_large)) return;
     const bool is_live =
         is_large && attempts < kMaxLiveAttempts && !call.client.transaction.is_open();
@@ -91,7 +91,9 @@ void restore(Call& call) {
   const RestoreOptions options = read_restore_options(args);
   args.require(options.replaces || call.keys.find(call.key) == nullptr,
                "BUSYKEY Target key name already exists.");
-  if (args.refused(call.reply)) return;
+  if (args.refused(call.reply) ||
+      call.move_to_background_if(call.args[3].size() * Value::kMaxByteCost > kMaxLoopBytes))
+    return;
 
   const std::string_view ttl = call.args[2];
   const std::string_view payload = call.args[3];
@@ -169,7 +171,7 @@ void copy(Call& call) {
 constexpr auto kCommands = std::to_array<Command>({
     {"dump", 2, kRead | kCopiesValue, kOneKey, "key",
      "Gives a key's value as bytes that RESTORE takes.", dump},
-    {"restore", -4, kWrite | kGrows, kOneKey,
+    {"restore", -4, kWrite | kGrows | kUnforeseeable, kOneKey,
      "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
      "Creates a key from DUMP's bytes.", restore},
     {"copy", -3, kWrite | kGrows | kCopiesValue, kTwoKeys, "key newkey [DB index] [REPLACE]",

@@ -223,6 +223,14 @@ SortedSet::Hints SortedSet::prefetch(Names names, std::span<const double> scores
   return hints;
 }
 
+void SortedSet::prefetch_bounds(std::span<const double> scores) const {
+  if (!is_large() || scores.size() <= 1) return;
+  boost::container::static_vector<Probe, kMaxBatch> probes;
+  for (const double score : scores) probes.push_back(probe_of({{}, score}, kNoRef));
+  std::array<Found, kMaxBatch> places;
+  search<false>({probes.data(), probes.size()}, places.data());
+}
+
 void SortedSet::prefetch_top() const {
   list_.prefetch_top();
   store_.prefetch_pages();
@@ -390,6 +398,28 @@ void SortedSet::read(size_t first, std::span<Member> members) const {
     for (size_t i = 0; i < count; ++i) members[i] = store_.get(refs[i]);
     members = members.subspan(count);
     first += count;
+  }
+}
+
+void SortedSet::for_each(size_t first, size_t end, bool is_reversed,
+                         const std::function<bool(std::span<const Member>)>& visit) const {
+  constexpr size_t kGroup = 8;
+  constexpr size_t kAhead = 16;
+  std::array<Ref, 512> refs;
+  std::array<Member, kGroup> members;
+  for (size_t left = std::min(end, size()) - std::min({first, end, size()}); left != 0;) {
+    const size_t count = std::min(left, refs.size());
+    left -= count;
+    const size_t start = is_reversed ? first + left : std::exchange(first, first + count);
+    read_refs(start, start + count, refs.data());
+    if (is_reversed) std::ranges::reverse(std::span(refs).first(count));
+    for (size_t done = 0, fetched = 0; done < count; done += kGroup) {
+      for (; fetched < std::min(count, done + kGroup + kAhead); ++fetched)
+        store_.prefetch(refs[fetched]);
+      const auto group = std::span(members).first(std::min(kGroup, count - done));
+      for (size_t i = 0; i < group.size(); ++i) group[i] = store_.get(refs[done + i]);
+      if (!visit(group)) return;
+    }
   }
 }
 

@@ -44,10 +44,10 @@ struct NameBound {
 // What follows LIMIT.
 size_t read_limit(ArgReader& args);
 
-// Passes the call's requests to work(), `size` at a time.
+// Passes the call's requests to work(), `size` at a time, until it ends the run.
 template <class Work>
 void for_each_batch(const Call& call, size_t size, Work work) {
-  for (size_t first = 0; first < call.run.size(); first += size)
+  for (size_t first = 0; first < call.run.size() && call.deferral == Deferral::kNone; first += size)
     work(call.run.subspan(first, std::min(size, call.run.size() - first)));
 }
 
@@ -62,6 +62,14 @@ class FirstArguments {
  private:
   boost::container::static_vector<std::string_view, 64> words_;
 };
+
+// One request's reply, which is nil for no text. False if the handler must return.
+inline bool write_text(Call& call, const resp::Request& request,
+                       std::optional<std::string_view> text) {
+  if (!call.has_turn_for(request, text && text->size() > kMaxLoopBytes)) return false;
+  write_or_refuse(call.reply, 1, [&] { text ? call.reply.bulk(*text) : call.reply.null(); });
+  return true;
+}
 
 // For requests that name items after the key: how many of its own answers are true, for each.
 void write_counts(Call& call, std::span<const bool> answers);

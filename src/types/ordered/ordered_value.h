@@ -59,6 +59,7 @@ class OrderedValue : public Value {
 
   size_t memory_bytes() const final { return bytes_.load(std::memory_order_relaxed); }
   size_t item_cost() const final { return 8; }
+  size_t byte_cost() const final { return kMaxByteCost; }
   Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const final;
   Result<bool> load_piece(ByteReader& in, MemoryBudget& budget) final;
   void skip_pieces() final { awaited_piece_ = kNoMorePieces; }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 #include <tuple>
 #include <vector>
@@ -44,6 +45,11 @@ struct Query {
     }
   }
   static double zero_if_nan(double score) { return std::isnan(score) ? 0 : score; }
+};
+
+struct NameHash {
+  using is_avalanching = void;  // NOLINT(readability-identifier-naming)
+  size_t operator()(std::string_view name) const { return SortedSet::Name(name).hash; }
 };
 
 Aggregate read_aggregate(ArgReader& args) {
@@ -102,7 +108,6 @@ bool open_sources(Call& call, resp::Args names, Query& query) {
 // gives false. The order stays.
 template <class Keep>
 void sift(std::vector<Member>& members, const Source& other, Keep keep) {
-  if (other.set == nullptr) return;
   other.set->shards().for_each_group(
       members.size(), [&](size_t i) { return members[i].name; }, Shards::Locking::kNone, *other.set,
       [&](const Shards::Group& group) {
@@ -116,21 +121,42 @@ void sift(std::vector<Member>& members, const Source& other, Keep keep) {
   std::erase_if(members, [](const Member& member) { return std::isnan(member.score); });
 }
 
+// In a difference, reading all of such a source is less work than asking it about the first.
+bool is_gathered(const Query& query, const Source& source, Operation operation) {
+  return operation == Operation::kDifference && source.size < query.sources.front().size / 4;
+}
+
 // Passes the first source's members that the others leave to take(), some at a time, until that
 // gives false.
 template <class Take>
-void filter_first(const Query& query, bool is_intersection, Take take) {
+void filter_first(const Query& query, Operation operation, Take take) {
+  const bool is_intersection = operation == Operation::kIntersection;
   const Source& first = query.sources.front();
   if (first.size == 0) return;
+  boost::unordered_flat_set<std::string_view, NameHash> gathered;
+  std::vector<const Source*> asked;
+  for (const Source& source : std::span(query.sources).subspan(1)) {
+    if (source.size == 0) continue;
+    if (!is_gathered(query, source, operation)) {
+      asked.push_back(&source);
+      continue;
+    }
+    source.set->shards().for_each({0, source.size}, false, [&](Members members) {
+      for (const Member& member : members) gathered.insert(member.name);
+      return true;
+    });
+  }
   std::vector<Member> kept;
-  first.set->shards().for_each({0, first.size}, false, [&](Members members) {
+  first.set->shards().for_each_many({0, first.size}, false, [&](Members members) {
     kept.assign(members.begin(), members.end());
+    if (!gathered.empty())
+      std::erase_if(kept, [&](const Member& member) { return gathered.contains(member.name); });
     for (Member& member : kept)
       member.score = Query::zero_if_nan(query.weighted(first, member.score));
-    for (size_t i = 1; i < query.sources.size() && !kept.empty(); ++i) {
-      sift(kept, query.sources[i], [&](Member& member, const std::optional<Member>& found) {
+    for (size_t i = 0; i < asked.size() && !kept.empty(); ++i) {
+      sift(kept, *asked[i], [&](Member& member, const std::optional<Member>& found) {
         if (found && is_intersection)
-          query.combine(member.score, query.weighted(query.sources[i], found->score));
+          query.combine(member.score, query.weighted(*asked[i], found->score));
         return found.has_value() == is_intersection;
       });
     }
@@ -139,11 +165,7 @@ void filter_first(const Query& query, bool is_intersection, Take take) {
 }
 
 void unite(const Query& query, std::vector<Member>& result) {
-  struct Hash {
-    using is_avalanching = void;  // NOLINT(readability-identifier-naming)
-    size_t operator()(std::string_view name) const { return SortedSet::Name(name).hash; }
-  };
-  boost::unordered_flat_map<std::string_view, size_t, Hash> places;
+  boost::unordered_flat_map<std::string_view, size_t, NameHash> places;
   for (const Source& source : query.sources) {
     if (source.size == 0) continue;
     // Nothing after the last source looks its members up, and it is the largest.
@@ -167,8 +189,14 @@ void unite(const Query& query, std::vector<Member>& result) {
 void count_intersection(Call& call, const Query& query) {
   const size_t limit = query.limit != 0 ? query.limit : SIZE_MAX;
   size_t count = 0;
-  filter_first(query, true, [&](Members members) { return (count += members.size()) < limit; });
+  filter_first(query, Operation::kIntersection,
+               [&](Members members) { return (count += members.size()) < limit; });
   call.reply.count(std::min(count, limit));
+}
+
+constexpr size_t kStep = 256;
+Members step_of(Members members, size_t first) {
+  return members.subspan(first, std::min(kStep, members.size() - first));
 }
 
 void store(Call& call, Members members) {
@@ -177,10 +205,9 @@ void store(Call& call, Members members) {
                             return member.name.size() <= SortedSetValue::kMaxCompactNameBytes;
                           });
   store_members(call, is_compact, [&](const auto& add) {
-    constexpr size_t kStep = 256;
     Status added;
     for (size_t first = 0; added && first < members.size(); first += kStep)
-      added = add(members.subspan(first, std::min(kStep, members.size() - first)));
+      added = add(step_of(members, first));
     return added;
   });
 }
@@ -212,17 +239,21 @@ bool is_long(const Query& query, Operation operation) {
 }
 
 void answer(Call& call, const Query& query, Operation operation, Output output) {
-  // A member of the result, and for a union its share of a hash table that has just doubled.
+  // In a table that has just doubled.
+  constexpr size_t kHashedBytes = 80;
   const size_t most = most_members(query, operation);
+  size_t hashed = operation == Operation::kUnion ? most : 0;
+  for (const Source& source : query.sources)
+    hashed += is_gathered(query, source, operation) ? source.size : 0;
   const Allowance scratch(call.server.client_memory,
-                          most * (operation == Operation::kUnion ? 112 : sizeof(Member)));
+                          (most * sizeof(Member)) + (hashed * kHashedBytes));
   if (!scratch) return call.reply.error("OOM no room for the result within 'maxmemory-clients'");
   std::vector<Member> result;
   result.reserve(most);
   if (operation == Operation::kUnion) {
     unite(query, result);
   } else {
-    filter_first(query, operation == Operation::kIntersection, [&](Members members) {
+    filter_first(query, operation, [&](Members members) {
       result.insert(result.end(), members.begin(), members.end());
       return true;
     });
@@ -232,7 +263,8 @@ void answer(Call& call, const Query& query, Operation operation, Output output) 
   if (output == Output::kStore) return store(call, result);
   const Scores scores = query.with_scores ? Scores::kByProtocol : Scores::kNone;
   write_header(call.reply, result.size(), scores);
-  write_members(call.reply, result, scores);
+  for (size_t first = 0; first < result.size(); first += kStep)
+    write_members(call.reply, step_of(result, first), scores);
 }
 
 void run(Call& call, Operation operation, Output output) {

@@ -87,17 +87,17 @@ void write_rank(Call& call, resp::Args args, const Ranked& found) {
 
 template <bool kIsReversed>
 void rank(Call& call) {
-  const size_t start = call.reply.position();
   const auto set = open_set(call);
   if (!set) {
     if (call.deferral != Deferral::kNone) return;
-    call.reply.rewind(start);
+    call.reply.rewind(call.reply_start);
     for (const resp::Request& request : call.run) {
       const std::string error = rank_error(call, request.args);
       call.reply.error(error.empty() ? kWrongType : error);
     }
     return;
   }
+  if (*set != nullptr) limit_run(call, (*set)->shards());
   for_each_batch(call, SortedSet::kMaxBatch, [&](std::span<const resp::Request> requests) {
     std::array<Ranked, SortedSet::kMaxBatch> found;
     if (*set != nullptr) {
@@ -136,7 +136,7 @@ void write_random(Call& call, const SortedSetValue& set, int64_t wanted, Scores 
   const size_t count = wanted < 0 && size != 0 ? static_cast<size_t>(-wanted)
                                                : std::min(static_cast<size_t>(wanted), size);
   call.reply.require_room(std::min<size_t>(count, UINT64_MAX / 16) * kMinReplyBytes);
-  if (!is_short_or_off_loop(call, set, count, OrderedValue::kMaxLoopEdits)) return;
+  if (call.move_to_background_if(is_long(set, count))) return;
   if (wanted >= 0 && count == size) return write_range(call.reply, shards, {0, size}, true, scores);
   const std::vector<size_t> picks = distinct_below(size, wanted >= 0 ? count : 0);
   write_header(call.reply, count, scores);
@@ -235,8 +235,8 @@ void scan(Call& call) {
   const auto lock = (*set)->lock_ranks(call.keys);
   const size_t size = (*set)->shards().size();
   const ScanOptions options = size != 0 ? read_scan_options(args) : ScanOptions{};
-  if (args.refused(call.reply) || !is_short_or_off_loop(call, **set, std::min(options.count, size),
-                                                        OrderedValue::kMaxLoopEdits))
+  if (args.refused(call.reply) ||
+      call.move_to_background_if(is_long(**set, std::min(options.count, size))))
     return;
   std::vector<Member> found;
   const uint64_t next = size != 0 ? scan_members(**set, cursor, options, found) : 0;
@@ -253,7 +253,7 @@ constexpr auto kCommands = std::to_array<Command>({
      "Counts the members before this one.", rank<false>},
     {"zrevrank", -3, kRead | kFast | kItemBatch, kOneKey, "key member [WITHSCORE]",
      "Counts the members after this one.", rank<true>},
-    {"zrandmember", -2, kRead | kCopiesValue, kOneKey, "key [count [WITHSCORES]]",
+    {"zrandmember", -2, kRead | kUnforeseeable, kOneKey, "key [count [WITHSCORES]]",
      "Gives members at random. With a negative count they may repeat.", random_member},
     {"zscan", -3, kRead | kCopiesValue, kOneKey, "key cursor [MATCH pattern] [COUNT count]",
      "Lists members and their scores a few at a time.", scan},

@@ -47,7 +47,7 @@ struct Pop {
   }
 
   void take_on_call(Call& call, Key key, SortedSetValue& set) const {
-    if (is_short_or_off_loop(call, set, ranks_in(set).size(), OrderedValue::kMaxLoopEdits))
+    if (!call.move_to_background_if(is_long(set, ranks_in(set).size())))
       take(call.keys, key, set, call.reply);
   }
 };

@@ -14,9 +14,15 @@ namespace {
 enum class By : uint8_t { kChoice, kRank, kScore, kName };
 enum class Direction : uint8_t { kChoice, kUp, kDown };
 
+constexpr size_t kRangesAtOnce = 16;
+
 struct ScoreBound {
   double score = 0;
   bool is_excluded = false;
+
+  bool is_open(bool is_upper) const {
+    return !is_excluded && score == (is_upper ? HUGE_VAL : -HUGE_VAL);
+  }
 
   // Unlike a score, a bound may be empty, start with spaces or overflow: it is what strtod takes.
   static ScoreBound read(std::string_view text, ArgReader& args) {
@@ -40,6 +46,14 @@ class Range {
   bool is_reversed() const { return direction_ == Direction::kDown; }
   Scores scores() const { return with_scores_ ? Scores::kByProtocol : Scores::kNone; }
   bool is_by_rank() const { return by_ == By::kRank; }
+
+  // The bounds that in() searches for, if they are scores.
+  template <class Visit>
+  void for_each_score(Visit visit) const {
+    for (const ScoreBound& bound : scores_) {
+      if (by_ == By::kScore && std::isfinite(bound.score)) visit(bound.score);
+    }
+  }
 
   // Two bounds and then the options.
   void read(ArgReader& args, bool takes_scores = true) {
@@ -69,6 +83,7 @@ class Range {
     if (by_ == By::kRank) return by_rank(static_cast<int64_t>(size));
     const auto rank_of = [&](size_t end) {
       const bool is_upper = end == 1;
+      if (by_ == By::kScore && scores_[end].is_open(is_upper)) return is_upper ? size : 0;
       if (by_ == By::kScore)
         return shards.count_below(scores_[end].score, is_upper != scores_[end].is_excluded);
       return names_[end].rank(is_upper, size, [&](std::string_view name, bool or_equal) {
@@ -128,25 +143,75 @@ std::optional<Range> read_range(Call& call, By by, Direction direction, size_t s
   return args.refused(call.reply) ? std::nullopt : std::optional(range);
 }
 
-void list(Call& call, By by, Direction direction) {
-  const auto range = read_range(call, by, direction);
-  const auto set = range ? open_set_for_long_read(call) : std::nullopt;
-  if (!set) return;
-  if (*set == nullptr) return call.reply.array(0);
-  const auto lock = (*set)->lock_ranks(call.keys);
-  const Ranks ranks = range->in((*set)->shards());
-  if (is_short_or_off_loop(call, **set, ranks.size()))
-    write_range(call.reply, (*set)->shards(), ranks, range->is_reversed(), range->scores());
+// Each request's range, or its error.
+struct Ranges {
+  Ranges(std::span<const resp::Request> requests, By by, Direction direction) {
+    for (const resp::Request& request : requests) {
+      ArgReader args(request.args, 2);
+      all.emplace_back(by, direction).read(args);
+      errors.push_back(args.error());
+    }
+  }
+
+  void prefetch(const Shards& shards) const {
+    boost::container::static_vector<double, 2 * kRangesAtOnce> bounds;
+    for (const Range& range : all)
+      range.for_each_score([&](double score) { bounds.push_back(score); });
+    for (uint32_t shard = 0; shard < shards.count(); ++shard)
+      shards[shard].prefetch_bounds({bounds.data(), bounds.size()});
+  }
+
+  boost::container::static_vector<Range, kRangesAtOnce> all;
+  boost::container::static_vector<std::string, kRangesAtOnce> errors;
+};
+
+// Calls answer(request, range) for each that is sound, until it gives false.
+template <class Answer>
+void for_each_range(Call& call, const SortedSetValue* set, By by, Direction direction,
+                    Answer answer) {
+  for_each_batch(call, kRangesAtOnce, [&](std::span<const resp::Request> requests) {
+    const Ranges ranges(requests, by, direction);
+    if (set != nullptr) ranges.prefetch(set->shards());
+    for (size_t i = 0; i < requests.size(); ++i) {
+      if (!ranges.errors[i].empty()) {
+        call.reply.error(ranges.errors[i]);
+      } else if (!answer(requests[i], ranges.all[i])) {
+        return;
+      }
+    }
+  });
 }
 
-void count(Call& call, By by) {
-  const auto range = read_range(call, by, Direction::kUp);
-  const auto set = range ? open_set(call) : std::nullopt;
-  if (!set) return;
-  if (*set == nullptr) return call.reply.count(0);
+// With `only_counts`, each reply is the size of the range.
+void answer_ranges(Call& call, By by, Direction direction, bool only_counts) {
+  const auto set = only_counts ? open_set(call) : open_set_for_long_read(call);
+  if (call.deferral != Deferral::kNone) return;
+  if (!set || *set == nullptr) {
+    call.reply.rewind(call.reply_start);
+    return for_each_range(call, nullptr, by, direction, [&](const resp::Request&, const Range&) {
+      if (!set) call.reply.error(kWrongType);
+      if (set) only_counts ? call.reply.count(0) : call.reply.array(0);
+      return true;
+    });
+  }
+  const Shards& shards = (*set)->shards();
+  limit_run(call, shards);
   const auto lock = (*set)->lock_ranks(call.keys);
-  call.reply.count(range->in((*set)->shards()).size());
+  for_each_range(call, *set, by, direction, [&](const resp::Request& request, const Range& range) {
+    const Ranks ranks = range.in(shards);
+    if (!call.has_turn_for(
+            request, !only_counts && is_long(**set, ranks.size(), OrderedValue::kMaxLoopVisits)))
+      return false;
+    write_or_refuse(call.reply, 1, [&] {
+      only_counts ? call.reply.count(ranks.size())
+                  : write_range(call.reply, shards, ranks, range.is_reversed(), range.scores());
+    });
+    return true;
+  });
 }
+
+void list(Call& call, By by, Direction direction) { answer_ranges(call, by, direction, false); }
+void count(Call& call, By by) { answer_ranges(call, by, Direction::kUp, true); }
 
 void erase_range(Call& call, By by) {
   const auto range = read_range(call, by, Direction::kUp);
@@ -156,7 +221,7 @@ void erase_range(Call& call, By by) {
   const Ranks ranks = range->in((*set)->shards());
   if (!(*set)->is_reserved() && ranks.size() == (*set)->shards().size()) {
     call.keys.erase(call.key);
-  } else if (is_short_or_off_loop(call, **set, ranks.size(), OrderedValue::kMaxLoopEdits)) {
+  } else if (!call.move_to_background_if(is_long(**set, ranks.size()))) {
     SortedSetValue::Writer(**set, call.keys, call.key).erase(ranks);
     finish_write(call.keys, call.key, **set);
   } else {
@@ -173,15 +238,13 @@ void store(Call& call) {
   const auto* set = value_as<SortedSetValue>(entry);
   if (entry != nullptr && set == nullptr) return call.reply.error(kWrongType);
   const Ranks ranks = set != nullptr ? range->in(set->shards()) : Ranks{};
-  if (set != nullptr &&
-      !is_short_or_off_loop(call, *set, ranks.size(), OrderedValue::kMaxLoopEdits))
-    return;
+  if (set != nullptr && call.move_to_background_if(is_long(*set, ranks.size()))) return;
   const bool may_be_compact =
       !range->is_by_rank() || ranks.size() <= SortedSetValue::kMaxCompactMembers;
   store_members(call, may_be_compact, [&](const auto& add) {
     Status added;
     if (set != nullptr)
-      set->shards().for_each(ranks, range->is_reversed(), [&](Members members) {
+      set->shards().for_each_many(ranks, range->is_reversed(), [&](Members members) {
         return static_cast<bool>(added = add(members));
       });
     return added;
@@ -193,7 +256,7 @@ void with(Call& call) {
   kHandler(call, kChoices...);
 }
 
-constexpr CommandFlags kLists = kRead | kCopiesValue;
+constexpr CommandFlags kLists = kRead | kItemBatch | kCopiesValue;
 constexpr CommandFlags kRemoves = kWrite | kCopiesValue;
 
 constexpr auto kCommands = std::to_array<Command>({
@@ -213,9 +276,9 @@ constexpr auto kCommands = std::to_array<Command>({
      "Lists a range of names, where all scores are equal.", with<list, By::kName, Direction::kUp>},
     {"zrevrangebylex", -4, kLists, kOneKey, "key max min [LIMIT offset count]",
      "The same, from the top.", with<list, By::kName, Direction::kDown>},
-    {"zcount", 4, kRead | kFast, kOneKey, "key min max", "Counts a range of scores.",
+    {"zcount", 4, kRead | kFast | kItemBatch, kOneKey, "key min max", "Counts a range of scores.",
      with<count, By::kScore>},
-    {"zlexcount", 4, kRead | kFast, kOneKey, "key min max", "Counts a range of names.",
+    {"zlexcount", 4, kRead | kFast | kItemBatch, kOneKey, "key min max", "Counts a range of names.",
      with<count, By::kName>},
     {"zremrangebyrank", 4, kRemoves, kOneKey, "key start stop", "Removes a range of ranks.",
      with<erase_range, By::kRank>},

@@ -12,13 +12,16 @@ bool has_pairs(const resp::ReplyWriter& reply, Scores scores) {
 }  // namespace
 
 bool lock_exclusively(Call& call) {
-  return call.keys.is_exclusive() || !call.move_to_background_if(!call.keys.relock_exclusive());
+  if (call.keys.is_exclusive()) return true;
+  if (call.move_to_background_if(!call.keys.relock_exclusive())) return false;
+  if (!call.is_on_event_loop) call.keys.read_clock();
+  return true;
 }
 
 bool remove_expired_members(Call& call, std::span<const Key> keys) {
   constexpr size_t kStep = OrderedValue::kMaxLoopEdits;
-  const UnixMillis now = call.keys.now();
   for (size_t i = 0; i < keys.size();) {
+    const UnixMillis now = call.keys.now();
     Entry* entry = call.keys.any_due(keys[i]) ? call.keys.find(keys[i]) : nullptr;
     if (entry == nullptr || call.keys.due_at(keys[i], *entry) >= now) {
       ++i;
@@ -27,17 +30,18 @@ bool remove_expired_members(Call& call, std::span<const Key> keys) {
       i = 0;
     } else if (call.keys.remove_expired_parts(keys[i], *entry, now, kStep) == kStep) {
       if (call.move_to_background_if(true)) return false;
-      if (!call.client.transaction.is_open()) call.keys.relock_exclusive();
+      if (!call.client.transaction.is_open()) call.keys.give_way();
       i = 0;
     }
   }
   return true;
 }
 
-bool is_short_or_off_loop(Call& call, const SortedSetValue& set, size_t members, size_t most) {
-  if (members == 0 || (members <= most && set.memory_bytes() <= kMaxLoopBytes)) return true;
-  const size_t bytes = members * (set.memory_bytes() / set.shards().size());
-  return !call.move_to_background_if(members > most || bytes > kMaxLoopBytes);
+bool is_long(const SortedSetValue& set, size_t members, size_t most) {
+  // Merging many shards takes longer for each member.
+  if (members * (1 + (set.shards().count() / 8)) > most) return true;
+  return members != 0 && set.memory_bytes() > kMaxLoopBytes &&
+         members * (set.memory_bytes() / set.shards().size()) > kMaxLoopBytes;
 }
 
 std::optional<SortedSetValue*> open_set(Call& call) {
@@ -92,11 +96,8 @@ void write_header(resp::ReplyWriter& reply, size_t members, Scores scores) {
 }
 
 void write_members(resp::ReplyWriter& reply, Members members, Scores scores) {
-  const bool as_pairs = has_pairs(reply, scores);
-  for (const Member& member : members) {
-    scores == Scores::kNone ? reply.bulk(member.name)
-                            : reply.bulk_and_real(member.name, member.score, as_pairs);
-  }
+  if (scores != Scores::kNone) return reply.names_and_scores(members, has_pairs(reply, scores));
+  for (const Member& member : members) reply.bulk(member.name);
 }
 
 void write_range(resp::ReplyWriter& reply, const Shards& shards, Ranks ranks, bool is_reversed,

@@ -11,14 +11,19 @@
 
 namespace winnow {
 
-// Each of these three gives false if the handler must return, to be called again. They may let the
+// Each of these two gives false if the handler must return, to be called again. They may let the
 // keys go meanwhile.
 [[nodiscard]] bool lock_exclusively(Call& call);
 // Afterwards no member of these keys has expired.
 [[nodiscard]] bool remove_expired_members(Call& call, std::span<const Key> keys);
-// For work that follows the count of members that are read.
-[[nodiscard]] bool is_short_or_off_loop(Call& call, const SortedSetValue& set, size_t members,
-                                        size_t most = OrderedValue::kMaxLoopVisits);
+
+// Whether reading so many members is too much for an event loop, which takes `most` usual ones.
+bool is_long(const SortedSetValue& set, size_t members, size_t most = OrderedValue::kMaxLoopEdits);
+// For requests that each search every shard. The rest of the run comes again.
+inline void limit_run(Call& call, const Shards& shards) {
+  call.run =
+      call.run.first(std::min(call.run.size(), OrderedValue::kMaxLoopEdits / shards.count()));
+}
 
 // The call's set, with no expired member; null if the key is missing. Empty if the handler must
 // return.

@@ -101,6 +101,12 @@ class Shards {
   // Passes them to visit() in order, some at a time, until it gives false.
   template <class Visit>
   void for_each(Ranks ranks, bool is_reversed, Visit visit) const {
+    count_ == 1 ? (*this)[0].for_each(ranks.first, ranks.end, is_reversed, std::ref(visit))
+                : for_each_many(ranks, is_reversed, visit);
+  }
+  // The same, hundreds at a time.
+  template <class Visit>
+  void for_each_many(Ranks ranks, bool is_reversed, Visit visit) const {
     constexpr size_t kStep = 256;
     alignas(Member) std::array<std::byte, kStep * sizeof(Member)> storage;
     while (ranks.size() != 0) {

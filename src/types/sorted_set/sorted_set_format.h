@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/byte_codec.h"
-#include "winnow/member_store.h"
+#include "winnow/member.h"
 
 namespace winnow::sorted_set {
 

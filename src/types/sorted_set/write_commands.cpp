@@ -21,15 +21,17 @@ using Writer = SortedSetValue::Writer;
 // Whether it takes more than the shared lock to write to the call's set.
 bool needs_exclusive_lock(const Call& call, const SortedSetValue* set) {
   return set == nullptr || !set->is_reserved() || set->is_compact() ||
-         call.server.waiters.may_await(call.key);
+         call.server.waiters.is_awaited(call.key);
 }
 
 // As open_set(), under the lock that the write needs. It gives no member a deadline before
-// `first_deadline`.
-std::optional<SortedSetValue*> open_to_write(Call& call, UnixMillis first_deadline = kNever) {
+// `first_deadline`. Long names would hold a shard while event loops sleep on it.
+std::optional<SortedSetValue*> open_to_write(Call& call, size_t name_bytes,
+                                             UnixMillis first_deadline = kNever) {
   if (!call.keys.is_exclusive()) {
     const Entry* entry = call.keys.find(call.key);
-    const bool can_share = !needs_exclusive_lock(call, value_as<SortedSetValue>(entry)) &&
+    const bool can_share = name_bytes <= kMaxLoopBytes / 4 &&
+                           !needs_exclusive_lock(call, value_as<SortedSetValue>(entry)) &&
                            call.keys.due_at(call.key, *entry) <= first_deadline;
     if (!can_share && !lock_exclusively(call)) return std::nullopt;
   }
@@ -97,6 +99,14 @@ class Additions {
   bool may_add() const {
     return std::ranges::any_of(
         requests_, [](const Addition& one) { return one.error.empty() && !one.only_held; });
+  }
+
+  // A life starts once the set is locked.
+  void postpone(int64_t millis) {
+    for (Addition& addition : requests_) {
+      if (millis > 0 && addition.deadline != Member::kNoDeadline)
+        addition.deadline = std::min(addition.deadline + millis, SortedSetValue::kMaxDeadline);
+    }
   }
 
   void apply(SortedSetValue& set, Writer& writer) {
@@ -220,13 +230,14 @@ void add(Call& call) {
   if (call.move_to_background_if(additions.size() > OrderedValue::kMaxLoopEdits)) return;
   if (additions.size() == 0) return additions.reply(call.reply);
   call.reply.reserve_bulks(call.run.size(), call.run.size() * DoubleText::kMaxBytes);
-  const size_t start = call.reply.position();
-  const auto set = open_to_write(call, additions.first_deadline());
+  const UnixMillis read_at = call.keys.now();
+  const auto set = open_to_write(call, additions.name_bytes(), additions.first_deadline());
   if (!set) {
     if (call.deferral != Deferral::kNone) return;
-    call.reply.rewind(start);
+    call.reply.rewind(call.reply_start);
     additions.refuse(std::string(kWrongType));
   } else if (*set != nullptr || additions.may_add()) {
+    additions.postpone(call.keys.now() - read_at);
     const Status added = grow_ordered(call, *set, additions.size(), additions.name_bytes(),
                                       [&](SortedSetValue& value) {
                                         Writer writer(value, call.keys, call.key);
@@ -247,7 +258,9 @@ void remove(Call& call) {
   const ItemBatch batch(call, 2, true);
   const resp::Args names = batch.items();
   if (call.move_to_background_if(names.size() > OrderedValue::kMaxLoopEdits)) return;
-  const auto set = open_to_write(call);
+  size_t name_bytes = 0;
+  for (const std::string_view name : names) name_bytes += name.size();
+  const auto set = open_to_write(call, name_bytes);
   if (!set) return;
   Answers<bool> erased(names.size());
   std::ranges::fill(erased.span(), false);

@@ -18,8 +18,8 @@ void prefetch(const TrieValue& value, resp::Args fields, size_t following = 1) {
     value.trie().prefetch(fields, following);
 }
 
-// Calls answer(trie, request) for each request, after a prefetch for its batch. A missing key is an
-// empty trie.
+// Calls answer(trie, request) for each request, after a prefetch for its batch, until it gives
+// false. A missing key is an empty trie.
 template <class Answer>
 void answer_each(Call& call, size_t following, Answer answer) {
   static const Trie kEmpty;
@@ -28,10 +28,11 @@ void answer_each(Call& call, size_t following, Answer answer) {
   for_each_batch(call, kBatch, [&](std::span<const resp::Request> requests) {
     if (*value != nullptr) prefetch(**value, FirstArguments(requests).span(), following);
     for (const resp::Request& request : requests) {
-      if (call.deferral == Deferral::kNone)
-        write_or_refuse(call.reply, 1, [&] {
-          answer(*value != nullptr ? (*value)->trie() : kEmpty, request.args);
-        });
+      bool goes_on = true;
+      write_or_refuse(call.reply, 1, [&] {
+        goes_on = answer(*value != nullptr ? (*value)->trie() : kEmpty, request);
+      });
+      if (!goes_on) return;
     }
   });
 }
@@ -81,8 +82,9 @@ void get(Call& call) {
   for_each_batch(call, kBatch, [&](std::span<const resp::Request> requests) {
     std::array<std::optional<std::string_view>, kBatch> found;
     if (*value != nullptr) (*value)->trie().get(FirstArguments(requests).span(), found.data());
-    for (const auto& one : std::span(found).first(requests.size()))
-      write_or_refuse(call.reply, 1, [&] { one ? call.reply.bulk(*one) : call.reply.null(); });
+    for (size_t i = 0; i < requests.size(); ++i) {
+      if (!write_text(call, requests[i], found[i])) return;
+    }
   });
 }
 
@@ -92,17 +94,20 @@ void length(Call& call) {
 }
 
 void count(Call& call) {
-  answer_each(call, 1,
-              [&](const Trie& trie, resp::Args args) { call.reply.count(trie.count(args[2])); });
+  answer_each(call, 1, [&](const Trie& trie, const resp::Request& request) {
+    call.reply.count(trie.count(request.args[2]));
+    return true;
+  });
 }
 
 void longest(Call& call) {
-  answer_each(call, 1, [&](const Trie& trie, resp::Args args) {
-    const auto entry = trie.longest_prefix_of(args[2]);
-    if (!entry) return call.reply.null_array();
-    call.reply.array(2);
-    call.reply.bulk(entry->field);
-    call.reply.bulk(entry->value);
+  answer_each(call, 1, [&](const Trie& trie, const resp::Request& request) {
+    const auto entry = trie.longest_prefix_of(request.args[2]);
+    if (!call.has_turn_for(request, entry && entry->value.size() > kMaxLoopBytes)) return false;
+    entry ? call.reply.array(2) : call.reply.null_array();
+    if (entry) call.reply.bulk(entry->field);
+    if (entry) call.reply.bulk(entry->value);
+    return true;
   });
 }
 
@@ -125,36 +130,48 @@ struct PrefixOptions {
   }
 };
 
+using Entries = boost::container::small_vector<Trie::Entry, 128>;
+
+// Gives whether they are too many for an event loop. On one, it stops there.
+bool collect(const Call& call, const Trie& trie, std::string_view prefix,
+             const PrefixOptions& options, Entries& entries) {
+  size_t bytes = 0;
+  const auto is_long = [&] {
+    return entries.size() > OrderedValue::kMaxLoopVisits || bytes > kMaxLoopBytes;
+  };
+  const auto take = [&](const Trie::Entry& entry) {
+    entries.push_back(entry);
+    bytes += sizeof entry + entry.field.size() + (options.with_values ? entry.value.size() : 0);
+    if (!call.is_on_event_loop) call.reply.require_room(bytes);
+    return entries.size() < options.limit && !(call.is_on_event_loop && is_long());
+  };
+  if (options.limit != 0) trie.for_each(prefix, options.after, std::ref(take));
+  return is_long();
+}
+
+void write_entries(resp::ReplyWriter& reply, const Entries& entries, bool with_values) {
+  const bool as_pairs = with_values && reply.is_resp3();
+  reply.array(with_values && !as_pairs ? 2 * entries.size() : entries.size());
+  for (const Trie::Entry& entry : entries) {
+    if (as_pairs) reply.array(2);
+    reply.bulk(entry.field);
+    if (with_values) reply.bulk(entry.value);
+  }
+}
+
 void prefix(Call& call) {
   constexpr size_t kMaxPrefetched = 16;
   ArgReader first(call.args, 3);
   const size_t following = std::clamp<size_t>(PrefixOptions(first).limit, 1, kMaxPrefetched);
-  const size_t start = call.reply.position();
-  size_t visits = 0;
-  boost::container::small_vector<Trie::Entry, 128> entries;
-  answer_each(call, following, [&](const Trie& trie, resp::Args words) {
-    ArgReader args(words, 3);
+  answer_each(call, following, [&](const Trie& trie, const resp::Request& request) {
+    ArgReader args(request.args, 3);
     const PrefixOptions options(args);
-    if (args.refused(call.reply)) return;
-    size_t bytes = 0;
-    entries.clear();
-    const auto take = [&](const Trie::Entry& entry) {
-      entries.push_back(entry);
-      bytes += sizeof entry + entry.field.size() + (options.with_values ? entry.value.size() : 0);
-      if (!call.is_on_event_loop) call.reply.require_room(bytes);
-      return !call.move_to_background_if(++visits > OrderedValue::kMaxLoopVisits ||
-                                         bytes > kMaxLoopBytes) &&
-             entries.size() < options.limit;
-    };
-    if (options.limit != 0) trie.for_each(words[2], options.after, std::ref(take));
-    if (call.deferral != Deferral::kNone) return call.reply.rewind(start);
-    const bool as_pairs = options.with_values && call.reply.is_resp3();
-    call.reply.array(options.with_values && !as_pairs ? 2 * entries.size() : entries.size());
-    for (const Trie::Entry& entry : entries) {
-      if (as_pairs) call.reply.array(2);
-      call.reply.bulk(entry.field);
-      if (options.with_values) call.reply.bulk(entry.value);
-    }
+    if (args.refused(call.reply)) return true;
+    Entries entries;
+    if (!call.has_turn_for(request, collect(call, trie, request.args[2], options, entries)))
+      return false;
+    write_entries(call.reply, entries, options.with_values);
+    return true;
   });
 }
 

@@ -91,8 +91,7 @@ void get(Call& call) {
       if (args.take("at", 1)) require_untrimmed(*value, read_version(args), args);
       args.require(!args.more(), kSyntaxError);
       if (args.refused(call.reply)) continue;
-      write_or_refuse(call.reply, 1,
-                      [&] { write_value(call.reply, rows[i] ? rows[i]->value : std::nullopt); });
+      if (!write_text(call, requests[i], rows[i] ? rows[i]->value : std::nullopt)) return;
     }
   });
 }
@@ -244,7 +243,7 @@ void trim(Call& call) {
     if (call.client.transaction.is_open() || rank == value->map().size()) continue;
     const Row next = value->map().at(rank);
     const std::string field(next.field);
-    call.keys.relock_exclusive();
+    call.keys.give_way();
     value = value_as<VersionedMapValue>(call.keys.find(call.key));
     if (value == nullptr) break;
     // It may be another map now, and no deletion may go before the rows that it hides.
