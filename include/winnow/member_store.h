@@ -4,6 +4,7 @@
 // a sparse page into the others, so memory follows what is held.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -49,7 +50,12 @@ class MemberStore {
     prefetch_line(at(ref));
     prefetch_line(at(ref) + 24);
   }
-  void prefetch_pages() const { prefetch_line(pages_.data()); }
+  void prefetch_page_list() const { prefetch_line(pages_.data()); }
+  // Of a store that has a few members.
+  void prefetch_all() const {
+    if (!pages_.empty() && pages_[0].bytes != nullptr)
+      prefetch_lines(pages_[0].bytes, std::min(pages_[0].used, 512U));
+  }
 
   // The name is no view of this store.
   Ref add(const Member& member);

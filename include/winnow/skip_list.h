@@ -91,7 +91,7 @@ class SkipList {
     const uint32_t height = draw_height();
     const Key* next = after_hint(hint, 1);
     const bool is_right = next != nullptr && less_(next[-1], key) && less_(key, *next);
-    const size_t position = insert_below(root_, key, height, is_right ? hint : 0);
+    const size_t position = insert_below(root_, key, height, is_right ? hint : hint_if_last(key));
     if (position == kNowhere) return false;
     ++size_;
     // The top level is full before one is put above it, so the height follows the size.
@@ -197,8 +197,16 @@ class SkipList {
       }
     }
   }
-  void prefetch_top() const { prefetch_line(root_); }
+  void prefetch_top() const {
+    prefetch_lines(root_, sizeof(Node) + (std::min<size_t>(size_, kFlatKeys / 2) * sizeof(Key)));
+  }
 
+  // The list is not empty.
+  const Key& back() const {
+    const Node* node = root_;
+    while (node->level != 0) node = node->children()[node->size - 1];
+    return node->keys()[node->size - 1];
+  }
   // The rank is below size().
   const Key& at(size_t rank) const {
     const Node* node = root_;
@@ -328,6 +336,16 @@ class SkipList {
       if (step_of(hint, node->level) >= node->size) return nullptr;
     }
     return step_of(hint, 0) + following <= node->size ? node->keys() + step_of(hint, 0) : nullptr;
+  }
+  // Keys often come in order. 0 unless this one goes after all others.
+  SkipListHint hint_if_last(const Key& key) const {
+    SkipListHint hint = 0;
+    const Node* node = root_;
+    for (; node->level != 0; node = node->children()[node->size - 1])
+      hint = (hint | (node->size - 1U)) << 8U;
+    const bool is_last =
+        root_->level < sizeof hint && node->size != 0 && less_(node->keys()[node->size - 1], key);
+    return is_last ? hint | node->size : 0;
   }
   // The key before the hint's place, which has not risen.
   void erase_at(SkipListHint hint) {

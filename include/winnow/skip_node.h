@@ -68,11 +68,7 @@ struct alignas(8) SkipNode {
     const SkipNode* below = children()[child];
     const size_t bytes =
         sizeof(SkipNode) + (level == 1 ? spans()[child] * sizeof(Key) : kUsualBytes);
-    const auto start = reinterpret_cast<uintptr_t>(below);
-    for (uintptr_t at = start & ~uintptr_t{63}; at < start + bytes; at += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the node.
-      prefetch_line(reinterpret_cast<const void*>(at));
-    }
+    prefetch_lines(below, bytes);
     return below;
   }
 

@@ -79,11 +79,12 @@ class SortedSet {
   // Loads what put() reads for these scores, or what erase() does for NaN or no scores.
   Hints prefetch(Names names, std::span<const double> scores = {},
                  bool are_increments = false) const;
-  // The same for find(), and for the first steps of any call.
+  // The same for find().
   void prefetch_names(Names names) const;
-  void prefetch_top() const;
-  // The same for counting the members below each of these scores.
-  void prefetch_bounds(std::span<const double> scores) const;
+  // The same for one name, a pointer further with each step from 0. Gives whether there is more.
+  bool prefetch_step(std::string_view name, size_t step) const;
+  // The same for count_below() of these. A NaN score stands for the set's first.
+  void prefetch_bounds(std::span<const Member> bounds) const;
 
   // How many members lie below a bound, or with `or_equal` not above it.
   size_t count_below(double score, bool or_equal) const;

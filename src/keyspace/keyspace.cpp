@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "base/random.h"
@@ -65,6 +66,10 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   };
   for_each_value([](const Value& value, auto) { prefetch_line(&value); });
   for_each_value([](const Value& value, auto items) { value.prefetch(items); });
+  for (size_t step = 0, unfinished = 1; std::exchange(unfinished, 0) != 0; ++step)
+    for_each_value([&](const Value& value, auto items) {
+      unfinished += value.prefetch_deeper(items, step) ? 1U : 0U;
+    });
   for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
 }
 

@@ -100,6 +100,10 @@ class Value {
   static constexpr size_t kMaxByteCost = 32;
   // A hint that a command on these items comes soon.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
+  // The same for what lies behind pointers, a step at a time from 0. Gives whether there is more.
+  virtual bool prefetch_deeper(std::span<const std::string_view> /*items*/, size_t /*step*/) const {
+    return false;
+  }
   // For a value that is a string in Redis: sets `out` to what GET gives. False for any other.
   virtual bool write_as_string(std::string& /*out*/) const { return false; }
 

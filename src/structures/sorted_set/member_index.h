@@ -28,6 +28,7 @@ class SortedSet::Index {
   size_t memory_bytes() const;
 
   void prefetch(uint64_t hash) const { prefetch_line(home_of(hash).bucket); }
+  void prefetch_segment(uint64_t hash) const { prefetch_line(&segments_[node_of(hash)]); }
   // Most likely the member with this hash, without a look at any.
   Ref guess(uint64_t hash) const {
     return find_if(hash, [](Ref) { return true; });

@@ -204,6 +204,8 @@ SortedSet::Hints SortedSet::prefetch(Names names, std::span<const double> scores
   std::array<Ref, kMaxBatch> refs;
   find_refs(names, refs.data());
   boost::container::static_vector<Probe, 2 * kMaxBatch> probes;
+  // What goes after this one needs no search.
+  const double highest = store_.score(ref_in(list_.back()));
   std::array<SkipListHint*, 2 * kMaxBatch> wanted;
   const auto look_for = [&](const Member& member, Ref ref, SkipListHint& hint) {
     wanted[probes.size()] = &hint;
@@ -215,7 +217,7 @@ SortedSet::Hints SortedSet::prefetch(Names names, std::span<const double> scores
     const double score = scores.empty() ? NAN : scores[i] + (are_increments ? held : 0);
     if (is_held && score == held) continue;
     if (is_held) look_for({names[i].bytes, held}, refs[i], hints[i].from);
-    if (!std::isnan(score)) look_for({names[i].bytes, score}, kNoRef, hints[i].to);
+    if (score <= highest) look_for({names[i].bytes, score}, kNoRef, hints[i].to);
   }
   std::array<Found, 2 * kMaxBatch> places;
   search<false>({probes.data(), probes.size()}, places.data());
@@ -223,18 +225,33 @@ SortedSet::Hints SortedSet::prefetch(Names names, std::span<const double> scores
   return hints;
 }
 
-void SortedSet::prefetch_bounds(std::span<const double> scores) const {
-  if (!is_large() || scores.size() <= 1) return;
+void SortedSet::prefetch_bounds(std::span<const Member> bounds) const {
+  if (!is_large() || bounds.size() <= 1) return;
+  const double first = store_.score(ref_in(list_.at(0)));
   boost::container::static_vector<Probe, kMaxBatch> probes;
-  for (const double score : scores) probes.push_back(probe_of({{}, score}, kNoRef));
+  for (const Member& bound : bounds)
+    probes.push_back(probe_of({bound.name, std::isnan(bound.score) ? first : bound.score}, kNoRef));
   std::array<Found, kMaxBatch> places;
   search<false>({probes.data(), probes.size()}, places.data());
 }
 
-void SortedSet::prefetch_top() const {
-  list_.prefetch_top();
-  store_.prefetch_pages();
-  prefetch_line(index_.get());
+bool SortedSet::prefetch_step(std::string_view name, size_t step) const {
+  if (step == 0) {
+    list_.prefetch_top();
+    store_.prefetch_page_list();
+    prefetch_line(index_.get());
+    return true;
+  }
+  if (!index_) {
+    if (step == 1) store_.prefetch_all();
+    return false;
+  }
+  const uint64_t hash = Name(name).hash;
+  if (step == 1) index_->prefetch_segment(hash);
+  if (step == 2) index_->prefetch(hash);
+  if (step < 3) return true;
+  if (const Ref ref = index_->guess(hash); ref != kNoRef) store_.prefetch(ref);
+  return false;
 }
 
 void SortedSet::move_deadline(Ref ref, int64_t from, int64_t to) {
@@ -444,7 +461,7 @@ int64_t SortedSet::first_deadline() const {
 }
 
 int64_t SortedSet::last_deadline() const {
-  return deadlines_ ? deadlines_->at(deadlines_->size() - 1).deadline() : kNoDeadline;
+  return deadlines_ ? deadlines_->back().deadline() : kNoDeadline;
 }
 
 size_t SortedSet::count_due(int64_t time) const {

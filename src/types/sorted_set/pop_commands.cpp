@@ -13,31 +13,19 @@ namespace winnow {
 namespace {
 
 struct Pop {
-  enum class Reply : uint8_t { kMembers, kKeyAndMember, kKeyAndMembers };
-
-  Reply form;
   bool from_top = false;
   size_t count = 1;
   Scores scores = Scores::kFlat;
 
-  Ranks ranks_in(const SortedSetValue& set) const {
-    const size_t size = set.shards().size();
-    const size_t taken = std::min(count, size);
-    return from_top ? Ranks{size - taken, size} : Ranks{0, taken};
+  // What it takes, after so many have gone.
+  Ranks ranks_in(const SortedSetValue& set, size_t gone = 0) const {
+    const size_t left = set.shards().size() - gone;
+    const size_t taken = std::min(count, left);
+    return from_top ? Ranks{left - taken, left} : Ranks{gone, gone + taken};
   }
 
-  // The reply comes first: if it is refused, nothing is lost.
-  void take(KeyAccess& keys, Key key, SortedSetValue& set, resp::ReplyWriter& reply) const {
+  void erase(KeyAccess& keys, Key key, SortedSetValue& set) const {
     const Ranks ranks = ranks_in(set);
-    if (form != Reply::kMembers) {
-      reply.array(form == Reply::kKeyAndMember ? 3 : 2);
-      reply.bulk(key.name);
-    }
-    if (form == Reply::kKeyAndMember) {
-      write_members(reply, std::array{set.shards().at(ranks.first)}, scores);
-    } else {
-      write_range(reply, set.shards(), ranks, from_top, scores);
-    }
     if (!set.is_reserved() && ranks.size() == set.shards().size()) {
       keys.erase(key);
       return;
@@ -46,25 +34,65 @@ struct Pop {
     finish_write(keys, key, set);
   }
 
+  // The reply comes first: if it is refused, nothing is lost.
+  void take(KeyAccess& keys, Key key, SortedSetValue& set, resp::ReplyWriter& reply) const {
+    const Ranks ranks = ranks_in(set);
+    reply.array(scores == Scores::kFlat ? 3 : 2);
+    reply.bulk(key.name);
+    if (scores == Scores::kFlat) {
+      write_members(reply, std::array{set.shards().at(ranks.first)}, scores);
+    } else {
+      write_range(reply, set.shards(), ranks, from_top, scores);
+    }
+    erase(keys, key, set);
+  }
+
   void take_on_call(Call& call, Key key, SortedSetValue& set) const {
     if (!call.move_to_background_if(is_long(set, ranks_in(set).size())))
       take(call.keys, key, set, call.reply);
   }
 };
 
-template <bool kFromTop>
-void pop(Call& call) {
+Pop read_pop(ArgReader& args, bool from_top) {
   constexpr std::string_view kBadCount = "ERR value is out of range, must be positive";
-  ArgReader args(call.args, 2);
   args.require(args.rest().size() <= 1, kSyntaxError);
   const Scores scores = args.more() ? Scores::kByProtocol : Scores::kFlat;
   const int64_t count = args.more() ? args.integer(kBadCount) : 1;
   args.require(count >= 0, kBadCount);
-  const auto set = args.refused(call.reply) ? std::nullopt : open_set(call);
-  if (!set) return;
-  if (*set == nullptr) return call.reply.array(0);
-  Pop{Pop::Reply::kMembers, kFromTop, static_cast<size_t>(count), scores}.take_on_call(
-      call, call.key, **set);
+  return {from_top, static_cast<size_t>(count), scores};
+}
+
+// A run is answered from consecutive ranks, which then go at once.
+template <bool kFromTop>
+void pop(Call& call) {
+  const auto found = open_set(call);
+  if (call.deferral != Deferral::kNone) return;
+  call.reply.rewind(call.reply_start);
+  SortedSetValue* set = found.value_or(nullptr);
+  if (set != nullptr && call.run.size() > 1) {
+    limit_run(call, set->shards());
+    // This only loads the members, with their cache misses overlapped.
+    set->shards().for_each(Pop{kFromTop, call.run.size()}.ranks_in(*set), kFromTop,
+                           [](Members) { return true; });
+  }
+  Pop all{kFromTop, 0};
+  for (const resp::Request& request : call.run) {
+    ArgReader args(request.args, 2);
+    const Pop one = read_pop(args, kFromTop);
+    args.require(found.has_value(), kWrongType);
+    if (args.refused(call.reply)) continue;
+    if (set == nullptr) {
+      call.reply.array(0);
+      continue;
+    }
+    const Ranks ranks = one.ranks_in(*set, all.count);
+    if (!call.has_turn_for(request, is_long(*set, all.count + ranks.size()))) break;
+    write_or_refuse(call.reply, 1, [&] {
+      write_range(call.reply, set->shards(), ranks, kFromTop, one.scores);
+      all.count += ranks.size();
+    });
+  }
+  if (all.count != 0) all.erase(call.keys, call.key, *set);
 }
 
 // Gives true if all of the keys are missing or empty. Otherwise the handler must return.
@@ -123,8 +151,7 @@ void blocking_pop(Call& call) {
   ArgReader args(call.args, 1);
   const Waiter::Time times_out_at = read_timeout(call, call.args.back(), args);
   if (args.refused(call.reply)) return;
-  pop_or_wait(call, call.args.subspan(1, call.args.size() - 2),
-              {Pop::Reply::kKeyAndMember, kFromTop}, times_out_at);
+  pop_or_wait(call, call.args.subspan(1, call.args.size() - 2), {kFromTop}, times_out_at);
 }
 
 template <bool kWaits>
@@ -136,7 +163,7 @@ void multi_pop(Call& call) {
   const resp::Args names = call.command.keys.counted(call.args);
   args.require(!names.empty(), kSyntaxError);
   for (size_t i = 0; i < names.size(); ++i) args.text();
-  Pop pop{Pop::Reply::kKeyAndMembers, args.take("max"), 1, Scores::kPairs};
+  Pop pop{args.take("max"), 1, Scores::kPairs};
   args.require(pop.from_top || args.take("min"), kSyntaxError);
   if (args.take("count", 1)) {
     const int64_t count = args.integer(kBadCount);
@@ -154,9 +181,9 @@ void multi_pop(Call& call) {
 constexpr KeyPositions kKeysAndTimeout{1, -2, 1};
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"zpopmin", -2, kWrite | kFast | kCopiesValue, kOneKey, "key [count]",
+    {"zpopmin", -2, kWrite | kFast | kItemBatch | kCopiesValue, kOneKey, "key [count]",
      "Removes the lowest members, and gives them.", pop<false>},
-    {"zpopmax", -2, kWrite | kFast | kCopiesValue, kOneKey, "key [count]",
+    {"zpopmax", -2, kWrite | kFast | kItemBatch | kCopiesValue, kOneKey, "key [count]",
      "Removes the highest members, and gives them.", pop<true>},
     {"zmpop",
      -4,

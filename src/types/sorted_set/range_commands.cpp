@@ -47,11 +47,12 @@ class Range {
   Scores scores() const { return with_scores_ ? Scores::kByProtocol : Scores::kNone; }
   bool is_by_rank() const { return by_ == By::kRank; }
 
-  // The bounds that in() searches for, if they are scores.
+  // The bounds that in() searches for, as SortedSet::prefetch_bounds takes them.
   template <class Visit>
-  void for_each_score(Visit visit) const {
-    for (const ScoreBound& bound : scores_) {
-      if (by_ == By::kScore && std::isfinite(bound.score)) visit(bound.score);
+  void for_each_bound(Visit visit) const {
+    for (size_t end = 0; end < 2; ++end) {
+      if (by_ == By::kScore && std::isfinite(scores_[end].score)) visit({{}, scores_[end].score});
+      if (by_ == By::kName && !names_[end].name.empty()) visit({names_[end].name, NAN});
     }
   }
 
@@ -154,9 +155,9 @@ struct Ranges {
   }
 
   void prefetch(const Shards& shards) const {
-    boost::container::static_vector<double, 2 * kRangesAtOnce> bounds;
+    boost::container::static_vector<Member, 2 * kRangesAtOnce> bounds;
     for (const Range& range : all)
-      range.for_each_score([&](double score) { bounds.push_back(score); });
+      range.for_each_bound([&](const Member& bound) { bounds.push_back(bound); });
     for (uint32_t shard = 0; shard < shards.count(); ++shard)
       shards[shard].prefetch_bounds({bounds.data(), bounds.size()});
   }

@@ -62,13 +62,8 @@ void apply_by_name(std::span<const Edit> edits, SortedSetValue::Writer& writer) 
           const Edit& edit = edits[group.indexes[i]];
           scores[i] = edit.puts() ? edit.member.score : NAN;
         }
-        const auto new_scores = std::span(scores).first(group.names.size());
-        // A piece's members go to the end of the list, which is in the cache.
-        const bool is_in_order =
-            edits[group.indexes[0]].puts() && std::ranges::is_sorted(new_scores);
-        if (is_in_order) group.set.prefetch_names(group.names);
         const auto hints =
-            is_in_order ? SortedSet::Hints{} : group.set.prefetch(group.names, new_scores);
+            group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
         for (size_t i = 0; i < group.names.size(); ++i) {
           const Edit& edit = edits[group.indexes[i]];
           if (edit.puts()) {

@@ -137,8 +137,11 @@ void SortedSetValue::add_stats(Stats& stats) const {
   add_list_stats(census, stats);
 }
 
-void SortedSetValue::prefetch(Items /*items*/) const {
-  if (!is_reserved()) shards_[0].prefetch_top();
+void SortedSetValue::prefetch(Items /*items*/) const { prefetch_lines(this, sizeof *this); }
+
+// Most commands on one member end with its name.
+bool SortedSetValue::prefetch_deeper(Items items, size_t step) const {
+  return !is_reserved() && shards_[0].prefetch_step(items.back(), step);
 }
 
 Result<std::string> SortedSetValue::draw_layers() const {

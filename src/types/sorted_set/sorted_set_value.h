@@ -99,6 +99,7 @@ class SortedSetValue final : public OrderedValue {
   const ValueType& type() const override { return kType; }
   void add_stats(Stats& stats) const override;
   void prefetch(Items items) const override;
+  bool prefetch_deeper(Items items, size_t step) const override;
   Result<std::string> draw_layers() const override;
   Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   UnixMillis first_deadline() const override;
