@@ -23,7 +23,8 @@ void write_stats(resp::ReplyWriter& reply, const Stats& figures) {
 }
 
 void invoke(Call& call, void (*handler)(Call&)) {
-  write_or_refuse(call.reply, call.run.size(), [&] { handler(call); });
+  const std::span<const resp::Request> whole_run = call.run;
+  if (!write_or_refuse(call.reply, whole_run.size(), [&] { handler(call); })) call.run = whole_run;
 }
 
 }  // namespace winnow

@@ -78,9 +78,10 @@ T* value_as(const Entry* entry) {
 
 void write_stats(resp::ReplyWriter& reply, const Stats& figures);
 
-// Runs write(). If a limit or the allocator stops it, its replies become so many of that error.
+// Runs write(). If a limit or the allocator stops it, its replies become so many of that error, and
+// this gives false.
 template <class Write>
-void write_or_refuse(resp::ReplyWriter& reply, size_t replies, Write write) {
+bool write_or_refuse(resp::ReplyWriter& reply, size_t replies, Write write) {
   const size_t start = reply.position();
   const auto refuse = [&](std::string_view error) {
     reply.rewind(start);
@@ -88,11 +89,13 @@ void write_or_refuse(resp::ReplyWriter& reply, size_t replies, Write write) {
   };
   try {
     write();
+    return true;
   } catch (const resp::ReplyTooLarge& error) {
     refuse(error.what());
   } catch (const std::bad_alloc&) {
     refuse("OOM the system refused to give more memory");
   }
+  return false;
 }
 // The same for a handler.
 void invoke(Call& call, void (*handler)(Call&));

@@ -30,12 +30,14 @@ TEMPLATES = """
 ZADD key pair pair* | ZADD key pair | ZADD key add_option* pair pair* | ZADD key add_option* pair
 ZADD key INCR add_option* pair | ZINCRBY key pair | ZINCRBY key pair | ZREM any member member*
 ZADD NAMES 0 member 0 member | ZSCORE any member | ZMSCORE any member member* | ZCARD any
-ZRANK any member | ZRANK any member rank_option | ZREVRANK any member | ZREVRANK any member WITHSCORE
+ZRANK any member | ZRANK any member rank_option | ZREVRANK any member
+ZREVRANK any member WITHSCORE
 ZRANGE any ranks range_option* | ZREVRANGE any ranks range_option* | ZRANGE any ranks WITHSCORES
 ZRANGE any scores BYSCORE limit range_option* | ZRANGE any high_scores BYSCORE REV limit WITHSCORES
 ZRANGEBYSCORE any scores limit range_option* | ZREVRANGEBYSCORE any high_scores limit range_option*
 ZRANGE NAMES lexes BYLEX limit range_option* | ZRANGEBYLEX NAMES lexes limit range_option*
-ZREVRANGEBYLEX NAMES lexes limit | ZLEXCOUNT NAMES lexes | ZCOUNT any scores | ZCOUNT any bound bound
+ZREVRANGEBYLEX NAMES lexes limit | ZLEXCOUNT NAMES lexes | ZCOUNT any scores
+ZCOUNT any bound bound
 ZREMRANGEBYRANK small ranks | ZREMRANGEBYSCORE small scores | ZREMRANGEBYLEX NAMES near_lexes
 ZREMRANGEBYRANK any near_ranks | ZRANGESTORE small any ranks range_option*
 ZRANGESTORE small any scores BYSCORE limit | ZRANGESTORE small NAMES lexes BYLEX REV limit
@@ -51,7 +53,8 @@ OPTIONS = {
     "pair": "score member",
     "add_option": "NX | XX | GT | LT | CH | CH | XX | INCR",
     "rank_option": "WITHSCORE | WITHSCORE | WITHSCORES | WITHSCORE WITHSCORE",
-    "range_option": "WITHSCORES | WITHSCORES | WITHSCORES | WITHSCORES | | | | REV | limit | NOSUCH",
+    "range_option": "WITHSCORES | WITHSCORES | WITHSCORES | WITHSCORES | | | | REV | limit"
+                    " | NOSUCH",
     "limit": "LIMIT offset count",
     "edge": "126 | 127 | 128",
     "pop_count": " | | 0 | 1 | 2 | 5 | -1 | X | 1 1",
@@ -59,7 +62,8 @@ OPTIONS = {
     "count_option": " | | COUNT 3 | COUNT 1 | COUNT 0 | COUNT X | COUNT | COUNT 1 COUNT 1",
     "counted": "1 any | 2 small any | 3 small small any | 2 any | 0 any | X any | -1 any",
     "with_scores": "WITHSCORES | WITHSCORES | ",
-    "aggregate": " | | AGGREGATE SUM | AGGREGATE MIN | AGGREGATE MAX | AGGREGATE COUNT | AGGREGATE X",
+    "aggregate": " | | AGGREGATE SUM | AGGREGATE MIN | AGGREGATE MAX | AGGREGATE COUNT"
+                 " | AGGREGATE X",
     "small_sources": "1 small WEIGHTS score aggregate | 2 small small aggregate | 0 small"
                      " | 3 small small small aggregate WEIGHTS score score score | 9 small"
                      " | 2 small small WEIGHTS score score aggregate | 2 small small WEIGHTS 1",
@@ -108,7 +112,8 @@ class SetGenerator(Generator):
 
     def score(self):
         is_sound = self.random.random() < 0.98
-        return self.sound_score() if is_sound else self.pick("nan", "1e999", "1e-999", "", " 1", "x")
+        bad = ["nan", "1e999", "1e-999", "", " 1", "x"]
+        return self.sound_score() if is_sound else self.pick(*bad)
 
     def bound(self):
         odd = self.random.random() < 0.05
@@ -116,13 +121,15 @@ class SetGenerator(Generator):
         return self.pick("", "", "(") + text
 
     def scores(self):
-        return self.pick(["-inf", self.bound()], [self.bound(), "+inf"], [self.bound(), self.bound()])
+        return self.pick(["-inf", self.bound()], [self.bound(), "+inf"],
+                         [self.bound(), self.bound()])
 
     def high_scores(self):
         return self.scores()[::-1]
 
     def lex(self):
-        return self.mostly(self.pick("[", "(") + self.member(), ["-", "+", "", "m1", "+x", "[", "("])
+        return self.mostly(self.pick("[", "(") + self.member(),
+                           ["-", "+", "", "m1", "+x", "[", "("])
 
     def lexes(self):
         return self.pick(["-", self.lex()], [self.lex(), "+"], ["+", "-"], [self.lex(), self.lex()])
@@ -133,11 +140,12 @@ class SetGenerator(Generator):
 
     def near_ranks(self):
         start = self.random.randint(-self.size - 3, self.size + 3)
-        return [str(start), str(min(start + self.random.randint(-1, 4), -1 if start < 0 else 10**9))]
+        stop = start + self.random.randint(-1, 4)
+        return [str(start), str(min(stop, -1) if start < 0 else stop)]
 
     def ranks(self):
-        odd = [["0", self.pick(*BAD_NUMBERS)], ["-9223372036854775808", "3"], ["0", "0"], ["-9", "-1"],
-               ["-3", "9223372036854775807"], ["1", "20"], ["-1", "0"]]
+        odd = [["0", self.pick(*BAD_NUMBERS)], ["-9223372036854775808", "3"], ["0", "0"],
+               ["-9", "-1"], ["-3", "9223372036854775807"], ["1", "20"], ["-1", "0"]]
         return self.pick(self.near_ranks(), self.near_ranks(), self.pick(*odd))
 
     def offset(self):
@@ -170,10 +178,12 @@ class SetGenerator(Generator):
         return batch
 
     def bent(self, template):
-        words = [{"NAMES": "names", "LARGE": "large"}.get(word, word) for word in self.expand(template)]
+        words = [word.lower() if word in ("NAMES", "LARGE") else word
+                 for word in self.expand(template)]
         if self.random.random() < 0.02:
             words = self.pick(words[:2], words[:-1], words + ["zzz"])
-        return [word.lower() if word.isupper() and self.random.random() < 0.2 else word for word in words]
+        return [word.lower() if word.isupper() and self.random.random() < 0.2 else word
+                for word in words]
 
 
 def is_random(batch):
@@ -193,7 +203,8 @@ def generate(seed, count):
 def without_chance(words, reply):
     """A scan has another order, and random members have only their shape in common."""
     def shape(part):
-        return [part[0], list(map(shape, part[1])) if isinstance(part[1], list) else part[1] is None]
+        marker, value = part
+        return [marker, list(map(shape, value)) if isinstance(value, list) else value is None]
 
     if reply[0] == "-":
         return reply
@@ -256,10 +267,12 @@ def main():
     parser.add_argument("--record", action="store_true", help="save the peer's replies for tests")
     options = parser.parse_args()
     if options.record:
-        rows = [" ".join(digests(options.peer, 2 + seed % 2, seed)) for seed in range(RECORDED_SEEDS)]
+        rows = [" ".join(digests(options.peer, 2 + seed % 2, seed))
+                for seed in range(RECORDED_SEEDS)]
         RECORDING.write_text(json.dumps(rows, indent=1) + "\n")
         return 0
-    commands, differences = map(sum, zip(*(compare(options, seed) for seed in range(options.seeds))))
+    runs = [compare(options, seed) for seed in range(options.seeds)]
+    commands, differences = map(sum, zip(*runs))
     print(f"{commands} commands, {differences} differences")
     return 1 if differences else 0
 

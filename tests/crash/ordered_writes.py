@@ -4,6 +4,8 @@ The trie and the sharded set are shared, and so large that a snapshot saves each
 writer's entries are spread all over them.
 """
 
+from harness import encode
+
 SHARED_SET, SHARED_TRIE = "shared set", "shared trie"
 BALLAST = 60_000
 OWN = 40
@@ -14,7 +16,7 @@ MAX_ROWS = 300
 def add_ballast(client):
     client("ZRESERVE", SHARED_SET, "SHARDS", 4)
     client("ZADD", SHARED_SET, *(word for i in range(BALLAST) for word in (i, f"ballast {i}")))
-    client.send(b"".join(b"TRIE.SET '%b' %d v\r\n" % (SHARED_TRIE.encode(), i) for i in range(BALLAST)))
+    client.send(b"".join(encode("TRIE.SET", SHARED_TRIE, i, "v") for i in range(BALLAST)))
     assert [client.read() for _ in range(BALLAST)] == [1] * BALLAST
 
 
@@ -80,15 +82,17 @@ class OrderedWrites:
         return ["VMAP.PUT", key, name, value] if value else ["VMAP.DEL", key, name]
 
     def trie(self, model, key, name, chance):
-        model[key][name] = None if chance < 0.3 else b"%f" % chance
-        return ["TRIE.SET", key, name, model[key][name]] if model[key][name] else ["TRIE.DEL", key, name]
+        value = model[key][name] = None if chance < 0.3 else b"%f" % chance
+        return ["TRIE.SET", key, name, value] if value else ["TRIE.DEL", key, name]
 
     def read(self, client):
         def by_name(values, missing):
             return {name: int(value) for name, value in zip(self.names, values) if value != missing}
 
-        found = {key: by_name(client("ZMSCORE", key, *self.names), None) for key in [*self.sets, SHARED_SET]}
-        found[self.expiring] = by_name(client("ZPEXPIRETIME", self.expiring, "MEMBERS", OWN, *self.names), -2)
+        found = {key: by_name(client("ZMSCORE", key, *self.names), None)
+                 for key in [*self.sets, SHARED_SET]}
+        deadlines = client("ZPEXPIRETIME", self.expiring, "MEMBERS", OWN, *self.names)
+        found[self.expiring] = by_name(deadlines, -2)
         found[SHARED_TRIE] = [client("TRIE.GET", SHARED_TRIE, name) for name in self.names]
         found[self.map] = [client("VMAP.HISTORY", self.map, name) for name in self.names]
         assert all(client("ZCARD", key) == len(found[key]) for key in [*self.sets, self.expiring])

@@ -27,7 +27,7 @@ def run(server, seconds, rate, life_millis, shards=0):
     start = time.monotonic()
     for tick in range(int(seconds * TICKS_A_SECOND)):
         time.sleep(max(0, start + tick / TICKS_A_SECOND - time.monotonic()))
-        names = [b"beat:%08x" % (i * 2654435761 % 2**32) for i in range(tick * size, (tick + 1) * size)]
+        names = [b"beat:%08x" % ((tick * size + i) * 2654435761 % 2**32) for i in range(size)]
         lead = b"%b%d\r\n$13\r\n" % (head, time.time() * 1000)
         ends = ["MEMBERS", 2, names[0], names[-1]]
         client.send(lead + (b"\r\n" + lead).join(names) + b"\r\n" + encode("MULTI")

@@ -19,25 +19,29 @@ def start_waiting(server, control, *command):
 @pytest.mark.parametrize("leaving", ["close", "reset", "half-close", "kill"])
 def test_waiters_are_served_in_order_and_one_that_has_gone_takes_nothing(server, client, leaving):
     first, gone, last = (start_waiting(server, client, "BZPOPMIN", "z", 0) for _ in range(3))
-    assert client("CLIENT", "LIST").count(b"flags=b") == server.metrics()["winnow_blocked_connections"] == 3
+    assert client("CLIENT", "LIST").count(b"flags=b") == 3
+    assert server.metrics()["winnow_blocked_connections"] == 3
     if leaving == "kill":
         assert client("CLIENT", "KILL", "%s:%d" % gone.socket.getsockname()) == b"OK"
     elif leaving == "half-close":
         gone.socket.shutdown(socket.SHUT_WR)
     else:
-        gone.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", leaving == "reset", 0))
+        linger = struct.pack("ii", leaving == "reset", 0)
+        gone.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
         gone.close()
     wait_until(lambda: client.info("blocked_clients") == "2")
     last.send(encode("PING"))
     assert client("ZADD", "z", 1, "a", 2, "b", 3, "c") == 3
-    assert (first.read(), last.read(), last.read()) == ([b"z", b"a", b"1"], [b"z", b"b", b"2"], b"PONG")
+    assert first.read() == [b"z", b"a", b"1"]
+    assert (last.read(), last.read()) == ([b"z", b"b", b"2"], b"PONG")
     assert client("ZRANGE", "z", 0, -1) == [b"c"]
 
 
 def test_a_wait_ends_at_its_timeout_and_the_pipeline_goes_on(server, client):
     client("HELLO", 3)
     started = time.monotonic()
-    client.send(encode("SET", "k", 1) + encode("BZMPOP", 0.2, 1, "z", "MIN") + encode("BZPOPMAX", "z", 0.1) + encode("GET", "k"))
+    client.send(encode("SET", "k", 1) + encode("BZMPOP", 0.2, 1, "z", "MIN")
+                + encode("BZPOPMAX", "z", 0.1) + encode("GET", "k"))
     assert [client.read_typed()[0] for _ in range(4)] == ["+", "_", "_", "$"]
     assert time.monotonic() - started >= 0.3
     assert (client("ZADD", "z", 1, "a"), client("ZCARD", "z")) == (1, 1)
@@ -72,13 +76,15 @@ def test_the_metrics_give_the_figures_of_stats_and_count_scheduled_checks(start)
     client("ZADD", "z", *(word for i in range(50_000) for word in (i, i)))
     client("TRIE.SET", "t", "a", "b")
     stats, metrics = client.stats("z"), server.metrics()
-    assert sum(stats["heights"]) == stats["items"] == 50_000 and len(stats["heights"]) == stats["levels"]
+    assert sum(stats["heights"]) == stats["items"] == 50_000
+    assert len(stats["heights"]) == stats["levels"]
     assert stats["heights"][1] == pytest.approx(50_000 / 32, rel=0.2)
     assert 16 <= stats["search_path_p99"] <= 28
     assert 400_000 < stats["pool_used_bytes"] <= stats["pool_bytes"] < stats["memory_bytes"]
     for figure in ("items", "search_path_p99", "pool_used_bytes", "pool_bytes", "memory_bytes"):
         assert metrics[f'winnow_ordered_{figure}{{key="z",type="zset"}}'] == stats[figure]
-    assert metrics['winnow_ordered_items_by_height{key="z",type="zset",height="2"}'] == stats["heights"][1]
+    series = 'winnow_ordered_items_by_height{key="z",type="zset",height="2"}'
+    assert metrics[series] == stats["heights"][1]
     assert metrics['winnow_ordered_items{key="t",type="trie"}'] == 1
     wait_until(lambda: server.metrics()["winnow_validations_total"] >= 2)
     assert server.metrics()["winnow_validation_failures_total"] == 0

@@ -48,7 +48,8 @@ def test_versioned_map(client):
     name = text(b"vmap") + b"\1"
     rows = [b"\1" + varint(version) + text(b"f") + text(b"v") for version in (1, 200)]
     deletion = b"\2" + varint(300) + text(b"f")
-    saved = restore(client, name + struct.pack("<QQ", 200, 0), *rows, deletion + b"\3\1" + text(b"f") + b"\4" + varint(250))
+    change = deletion + b"\3\1" + text(b"f") + b"\4" + varint(250)
+    saved = restore(client, name + struct.pack("<QQ", 200, 0), *rows, change)
     assert saved == (name + struct.pack("<QQ", 300, 250), rows[1] + deletion)
     assert client("VMAP.HISTORY", "k", "f") == [[200, b"v"], [300, None]]
 

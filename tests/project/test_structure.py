@@ -23,8 +23,9 @@ def test_includes_point_one_way():
 
 
 def test_only_structures_and_types_name_a_concrete_type():
+    for_all = r"filter|hash|member\.|prefetch|result|simd"
     for path, name in includes():
-        if re.match(r"structures/|types/.*/|winnow/(?!filter|hash|member\.|prefetch|result|simd)", name):
+        if re.match(rf"structures/|types/.*/|winnow/(?!{for_all})", name):
             assert path.parts[1] in ("winnow", "structures", "types", "bench"), (path, name)
 
 

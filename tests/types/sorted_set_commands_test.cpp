@@ -366,6 +366,18 @@ TEST_P(SortedSets, ConcurrentIncrementsAddUpWhileReadersSeeEveryMember) {
 INSTANTIATE_TEST_SUITE_P(Both, SortedSets, testing::Bool(),
                          [](const auto& kind) { return kind.param ? "sharded" : "plain"; });
 
+TEST(SortedSetPipeline, EachRequestGetsOneReplyWhenARunIsCutAndThenRefused) {
+  TestServer server;
+  TestClient client(server);
+  client.send("ZRESERVE z SHARDS 256\r\nZADD z 0.1 a\r\n");
+  client({"SET", "text", std::string(100'000, 'x')});
+  server.settings().max_reply_buffer_bytes = 100'100;
+  std::string pipeline = "GET text\r\n";
+  for (int i = 0; i < 30; ++i) pipeline += "ZRANK z a WITHSCORE\r\n";
+  const std::string replies = client.send(pipeline);
+  EXPECT_EQ(count_of("-ERR", replies) + count_of("*2", replies), 30U);
+}
+
 TEST(SortedSetLog, AServedPopIsDurableWithTheWriteThatServedIt) {
   const auto disk = SimulatedDisk::holding();
   TestServer server(disk->directory());
