@@ -14,6 +14,11 @@ from harness import Server, encode
 TICKS_A_SECOND = 100
 
 
+def peaks(samples):
+    """Of each quarter of the run."""
+    return [max(samples[i * len(samples) // 4:(i + 1) * len(samples) // 4]) for i in range(4)]
+
+
 def run(server, seconds, rate, life_millis, shards=0):
     client = server.client()
     if shards:
@@ -47,7 +52,7 @@ def run(server, seconds, rate, life_millis, shards=0):
             used.append(int(client.info("used_memory")))
             resident.append(server.resident_bytes())
     return seen | {"adds a second": round(seen["checks"] * size / (time.monotonic() - start)),
-                   "used": (min(used), max(used)), "resident": (min(resident), max(resident))}
+                   "used": peaks(used), "resident": peaks(resident)}
 
 
 if __name__ == "__main__":

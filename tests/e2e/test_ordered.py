@@ -54,7 +54,7 @@ def test_heartbeats_keep_the_count_exact_and_the_memory_flat(server, shards):
     seen = heartbeats.run(server, seconds=3, rate=5000, life_millis=500, shards=shards)
     assert seen["checks with one right answer"] > seen["checks"] / 4
     # A slow machine sends in bursts, but 15,000 members would take 900 KB.
-    assert seen["used"][1] < 600_000
+    assert max(seen["used"]) < 600_000
 
 
 def test_the_sweep_frees_a_set_that_nobody_asks_about_also_after_a_restart(start, tmp_path):
