@@ -141,6 +141,8 @@ class SortedSet {
   void search(std::span<const Probe> probes, Found* found) const;
   size_t read_refs(size_t first, size_t end, Ref* refs) const;
   bool is_large() const;
+  // Null if its member is sound.
+  const char* fault_of(Key key) const;
   void insert(const Name& name, double score, int64_t deadline, SkipListHint hint);
   void move_deadline(Ref ref, int64_t from, int64_t to);
   void unlink(Ref ref, uint64_t hash, SkipListHint hint);

@@ -109,9 +109,9 @@ Decimal decimal_in(const Interval& interval) {
   const uint64_t shorter_cut = least_cut + ((longest.digits % 10) * one);
   const bool is_shorter = shorter_cut <= width;
   const uint64_t closest = longest.digits - (room(least_cut, one) >> interval.point);
-  const uint64_t choice = uint64_t{0} - is_shorter;
+  const uint64_t choice = uint64_t{0} - static_cast<uint64_t>(is_shorter);
   Decimal decimal{(choice & (longest.digits / 10)) | (~choice & closest),
-                  longest.exponent + is_shorter};
+                  longest.exponent + static_cast<int>(is_shorter)};
   if (places != 0 && shorter_cut != width && decimal.digits % 10 != 0)
     return {decimal.digits, decimal.exponent - interval.power};
 

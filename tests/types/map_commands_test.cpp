@@ -91,7 +91,7 @@ TEST_F(MapCommands, AVersionedMapAnswersAsOfAnyVersionThatIsNotTrimmed) {
     ASSERT_EQ(client("VALIDATE k"), "+OK\r\n");
     const uint64_t time = history.horizon + random.below(history.version + 2 - history.horizon);
     const std::string field = any_field(random, 2);
-    const size_t limit = random.pick<size_t>({0, 1, 5, 9999});
+    const auto limit = random.pick<size_t>({0, 1, 5, 9999});
     ASSERT_EQ(client.send(encode({"VMAP.GET", "k", field, "AT", to_string(time)}) +
                           encode({"VMAP.GET", "k", field})),
               bulk(history.at(field, time)) + bulk(history.at(field, UINT64_MAX)));

@@ -88,7 +88,7 @@ class SortedSet::Index {
   };
 
   static uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
-  static uint32_t depth_of(size_t node) { return static_cast<uint32_t>(std::bit_width(node)) - 1; }
+  static uint32_t depth_of(size_t node) { return static_cast<uint32_t>(std::bit_width(node / 2)); }
   // Segments are the leaves of a complete binary tree, numbered as in a heap.
   size_t node_of(uint64_t hash) const {
     const uint32_t depth = depth_of(segments_.size() - 1);
@@ -120,7 +120,7 @@ class SortedSet::Index {
 
   void put(size_t node, Hashed member);
   // Gives the slot that holds the member. With `leaves`, the buckets before it forget it.
-  size_t seek(Place& place, Hashed member, bool leaves);
+  static size_t seek(Place& place, Hashed member, bool leaves);
   void take_members(size_t node, std::vector<Hashed>& members);
   void rebuild(size_t node, std::span<const Hashed> members);
   void resize(size_t node);

@@ -66,9 +66,10 @@ struct Branch {
     };
     for (size_t first = 0;; first += 8) {
       const uint64_t low = not_below(first);
-      const auto bits = static_cast<size_t>(
-          std::countr_zero(low) + (low == 0 ? std::countr_zero(not_below(first + 4)) : 0));
-      if (bits != 128 || first + 8 >= size) return std::min<size_t>(first + (bits / 16), size);
+      const int bits =
+          std::countr_zero(low) + (low == 0 ? std::countr_zero(not_below(first + 4)) : 0);
+      if (bits != 128 || first + 8 >= size)
+        return std::min<size_t>(first + (static_cast<size_t>(bits) / 16), size);
     }
   }
   // Null if no field below could be `field`.

@@ -141,8 +141,8 @@ void prefetch_below(std::span<const Link> links, size_t fields) {
       prefetch_node(branch->children()[i]);
   };
   for (const Link link : links) open(link, fields);
-  for (size_t next = 0; next < queue.size(); ++next) {
-    auto [branch, wanted] = queue[next];
+  for (size_t next = 0; next < queue.size();) {
+    auto [branch, wanted] = queue[next++];
     for (size_t i = 0; i < branch->size && wanted != 0; ++i) {
       open(branch->children()[i], wanted);
       wanted -= std::min(wanted, fields_below(branch->children()[i]));

@@ -63,14 +63,14 @@ Shards::Cut Shards::cut_at(size_t rank) const {
   Cut tried(count_);
   for (uint32_t shard = 0; shard < count_; ++shard) high[shard] = (*this)[shard].size();
   size_t below = 0;
-  for (size_t above = size(); below != rank;) {
-    if (above == rank) return high;
+  for (size_t above = size(); below < rank;) {
+    if (above <= rank) return high;
     uint32_t widest = 0;
     for (uint32_t shard = 1; shard < count_; ++shard) {
       if (high[shard] - low[shard] > high[widest] - low[widest]) widest = shard;
     }
-    const size_t position =
-        low[widest] + ((high[widest] - low[widest]) * (rank - below) / (above - below));
+    const size_t position = low[widest] + ((high[widest] - low[widest]) * (rank - below) /
+                                           std::max<size_t>(above - below, 1));
     Member pivot;
     (*this)[widest].read(position, {&pivot, 1});
     for (uint32_t shard = 0; shard < count_; ++shard) {

@@ -128,7 +128,7 @@ class Additions {
   }
 
   // Those that were sound get the error.
-  void refuse(std::string error) {
+  void refuse(std::string_view error) {
     for (Addition& addition : requests_) {
       if (addition.error.empty()) addition.error = errors_.emplace_back(error);
     }
@@ -235,7 +235,7 @@ void add(Call& call) {
   if (!set) {
     if (call.deferral != Deferral::kNone) return;
     call.reply.rewind(call.reply_start);
-    additions.refuse(std::string(kWrongType));
+    additions.refuse(kWrongType);
   } else if (*set != nullptr || additions.may_add()) {
     additions.postpone(call.keys.now() - read_at);
     const Status added = grow_ordered(call, *set, additions.size(), additions.name_bytes(),
