@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import Server, encode
 
 TICKS_A_SECOND = 100
+MAX_LAG_SECONDS = 0.25
 
 
 def peaks(samples):
@@ -29,9 +30,11 @@ def run(server, seconds, rate, life_millis, shards=0):
     ticks = deque()
     seen = {"checks": 0, "checks with one right answer": 0}
     used, resident = [], []
-    start = time.monotonic()
+    start = due = time.monotonic()
     for tick in range(int(seconds * TICKS_A_SECOND)):
-        time.sleep(max(0, start + tick / TICKS_A_SECOND - time.monotonic()))
+        time.sleep(max(0, due - time.monotonic()))
+        # After a stall it does not catch up in one burst, which would rightly take more memory.
+        due = max(due, time.monotonic() - MAX_LAG_SECONDS) + 1 / TICKS_A_SECOND
         names = [b"beat:%08x" % ((tick * size + i) * 2654435761 % 2**32) for i in range(size)]
         lead = b"%b%d\r\n$13\r\n" % (head, time.time() * 1000)
         ends = ["MEMBERS", 2, names[0], names[-1]]

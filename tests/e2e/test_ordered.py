@@ -53,7 +53,7 @@ def test_a_wait_ends_at_its_timeout_and_the_pipeline_goes_on(server, client):
 def test_heartbeats_keep_the_count_exact_and_the_memory_flat(server, shards):
     seen = heartbeats.run(server, seconds=3, rate=5000, life_millis=500, shards=shards)
     assert seen["checks with one right answer"] > seen["checks"] / 4
-    # A slow machine sends in bursts, but 15,000 members would take 900 KB.
+    # All 15,000 members would take 900 KB.
     assert max(seen["used"]) < 600_000
 
 

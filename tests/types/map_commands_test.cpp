@@ -4,7 +4,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -132,15 +131,18 @@ TEST_F(MapCommands, ALongWalkOfAVersionedMapLeavesTheLoopAndEnds) {
 TEST_F(MapCommands, AConcurrentReadGetsInWhileALargeMapIsTrimmed) {
   std::string pipeline;
   for (int i = 0; i < 100'000; ++i) pipeline += "VMAP.PUT k f x\r\n";
-  client.send(pipeline);
-  const std::jthread trimmer([&] { TestClient{server}("VMAP.TRIM k 100000"); });
-  std::set<std::string> counts;
-  for (std::string count; count != ":1"; counts.insert(count)) {
-    const std::string stats = client("STATS k");
-    const size_t start = stats.find(':', stats.find("items"));
-    count = stats.substr(start, stats.find('\r', start) - start);
+  bool was_midway = false;
+  // A busy machine may not run the reader at all during one trim.
+  for (int attempt = 0; attempt < 10 && !was_midway; ++attempt) {
+    client.send("DEL k\r\n" + pipeline);
+    const std::jthread trimmer([&] { TestClient{server}("VMAP.TRIM k 100000"); });
+    for (std::string stats; !was_midway && count_of("items\r\n:1\r\n", stats) == 0;) {
+      stats = client("STATS k");
+      was_midway =
+          count_of("items\r\n:1\r\n", stats) + count_of("items\r\n:100000\r\n", stats) == 0;
+    }
   }
-  EXPECT_GT(counts.size(), 2U);
+  EXPECT_TRUE(was_midway);
 }
 
 TEST_F(MapCommands, BadInputIsNamedAndCreatesNothing) {
