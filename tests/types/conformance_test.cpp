@@ -46,20 +46,35 @@ std::vector<Sample> samples() {
   const Words zrange{"ZRANGE", "k", "0", "-1", "WITHSCORES"};
   const auto zadd = [](uint64_t count) {
     Words words{"ZADD", "k"};
-    for (uint64_t i = 0; i < count; ++i) words.insert(words.end(), {std::to_string(i % 7), "i" + std::to_string(i)});
+    for (uint64_t i = 0; i < count; ++i)
+      words.insert(words.end(), {std::to_string(i % 7), "i" + std::to_string(i)});
     return words;
   };
   return {
       {"zset_small",
-       {zadd(20), {"ZREM", "k", "i3"}, {"ZPOPMAX", "k", "3"}, {"ZPEXPIREAT", "k", "9000000000000", "MEMBERS", "1", "i1"},
-        {"ZINCRBY", "k", "-inf", std::string(130, 'x')}}, zrange},
-      {"zset_sharded", {{"ZRESERVE", "k", "SHARDS", "3"}, zadd(20), {"ZREMRANGEBYSCORE", "k", "2", "3"}}, zrange},
+       {zadd(20),
+        {"ZREM", "k", "i3"},
+        {"ZPOPMAX", "k", "3"},
+        {"ZPEXPIREAT", "k", "9000000000000", "MEMBERS", "1", "i1"},
+        {"ZINCRBY", "k", "-inf", std::string(130, 'x')}},
+       zrange},
+      {"zset_sharded",
+       {{"ZRESERVE", "k", "SHARDS", "3"}, zadd(20), {"ZREMRANGEBYSCORE", "k", "2", "3"}},
+       zrange},
       {"zset_large", {zadd(40'000)}, zrange},
       {"vmap_trimmed",
-       {{"VMAP.PUT", "k", "a", "1"}, {"VMAP.PUT", "k", "", ""}, {"VMAP.PUT", "k", "a", "2", "VERSION", "300"}, {"VMAP.DEL", "k", ""},
-        {"VMAP.TRIM", "k", "300"}}, {"VMAP.RANGE", "k", "-", "+", "SINCE", "300"}},
+       {{"VMAP.PUT", "k", "a", "1"},
+        {"VMAP.PUT", "k", "", ""},
+        {"VMAP.PUT", "k", "a", "2", "VERSION", "300"},
+        {"VMAP.DEL", "k", ""},
+        {"VMAP.TRIM", "k", "300"}},
+       {"VMAP.RANGE", "k", "-", "+", "SINCE", "300"}},
       {"trie_nested",
-       {{"TRIE.SET", "k", "ab", "1"}, {"TRIE.SET", "k", "", "2"}, {"TRIE.SET", "k", "a", ""}, {"TRIE.SET", "k", "b", "4"}, {"TRIE.DEL", "k", "b"}},
+       {{"TRIE.SET", "k", "ab", "1"},
+        {"TRIE.SET", "k", "", "2"},
+        {"TRIE.SET", "k", "a", ""},
+        {"TRIE.SET", "k", "b", "4"},
+        {"TRIE.DEL", "k", "b"}},
        {"TRIE.PREFIX", "k", "", "WITHVALUES"}},
       {"string_empty", {{"SET", "k", ""}}, get},
       {"string_short", {{"SET", "k", std::string("a\0\r\n", 4)}}, get},
@@ -184,7 +199,8 @@ class Conformance : public testing::TestWithParam<Sample> {
   void expect_sound_and_as_large(TestServer& other) {
     EXPECT_EQ(TestClient{other}("VALIDATE k"), "+OK\r\n");
     const auto bytes = static_cast<double>(server.used_memory());
-    EXPECT_NEAR(static_cast<double>(other.used_memory()), bytes, is_ordered(server, "k") ? bytes / 3 : 0);
+    EXPECT_NEAR(static_cast<double>(other.used_memory()), bytes,
+                is_ordered(server, "k") ? bytes / 3 : 0);
   }
 
   void expect_refused(const std::string& damaged) {
