@@ -61,13 +61,6 @@ SkipListParams OrderedValue::list_params() {
   return {.seed = seed += 0x9e3779b97f4a7c15};
 }
 
-std::string& OrderedValue::change_buffer() {
-  thread_local std::string buffer;
-  if (buffer.capacity() > kMaxPieceBytes) std::string().swap(buffer);
-  buffer.clear();
-  return buffer;
-}
-
 Status LayerDrawing::check_size(size_t entries) {
   if (entries <= OrderedValue::kMaxDrawnEntries) return {};
   return Error{

@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "keyspace/key_access.h"
+#include "types/change_buffer.h"
 #include "winnow/skip_list.h"
 
 namespace winnow {
@@ -114,8 +115,6 @@ class OrderedValue : public Value {
   void add_list_stats(const SkipListCensus& census, Stats& stats) const;
   // A seed that no client knows, so that none can tell which of its keys will rise.
   static SkipListParams list_params();
-  // An empty buffer for a change. It is valid until this thread's next call.
-  static std::string& change_buffer();
 
  private:
   std::atomic<size_t> bytes_ = 0;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "keyspace/value.h"
+#include "types/change_buffer.h"
 #include "winnow/structure.h"
 
 namespace winnow {
@@ -73,13 +74,6 @@ class SketchValue : public Value {
   // The figures that all sketches have.
   static void add_sketch_stats(uint64_t items, uint64_t error_bound, Stats& stats) {
     stats.insert(stats.end(), {{"items", items}, {"error_bound", error_bound}});
-  }
-  // An empty buffer for a change. It is valid until this thread's next call.
-  static std::string& change_buffer() {
-    thread_local std::string buffer;
-    if (buffer.capacity() > kMaxPieceBytes) std::string().swap(buffer);
-    buffer.clear();
-    return buffer;
   }
 
  private:

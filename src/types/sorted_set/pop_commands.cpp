@@ -24,16 +24,6 @@ struct Pop {
     return from_top ? Ranks{left - taken, left} : Ranks{gone, gone + taken};
   }
 
-  void erase(KeyAccess& keys, Key key, SortedSetValue& set) const {
-    const Ranks ranks = ranks_in(set);
-    if (!set.is_reserved() && ranks.size() == set.shards().size()) {
-      keys.erase(key);
-      return;
-    }
-    SortedSetValue::Writer(set, keys, key).erase(ranks);
-    finish_write(keys, key, set);
-  }
-
   // The reply comes first: if it is refused, nothing is lost.
   void take(KeyAccess& keys, Key key, SortedSetValue& set, resp::ReplyWriter& reply) const {
     const Ranks ranks = ranks_in(set);
@@ -44,7 +34,7 @@ struct Pop {
     } else {
       write_range(reply, set.shards(), ranks, from_top, scores);
     }
-    erase(keys, key, set);
+    erase_ranks(keys, key, set, ranks);
   }
 
   void take_on_call(Call& call, Key key, SortedSetValue& set) const {
@@ -92,7 +82,7 @@ void pop(Call& call) {
       all.count += ranks.size();
     });
   }
-  if (all.count != 0) all.erase(call.keys, call.key, *set);
+  if (all.count != 0) erase_ranks(call.keys, call.key, *set, all.ranks_in(*set));
 }
 
 // Gives true if all of the keys are missing or empty. Otherwise the handler must return.

@@ -220,14 +220,9 @@ void erase_range(Call& call, By by) {
   if (!set) return;
   if (*set == nullptr) return call.reply.count(0);
   const Ranks ranks = range->in((*set)->shards());
-  if (!(*set)->is_reserved() && ranks.size() == (*set)->shards().size()) {
-    call.keys.erase(call.key);
-  } else if (!call.move_to_background_if(is_long(**set, ranks.size()))) {
-    SortedSetValue::Writer(**set, call.keys, call.key).erase(ranks);
-    finish_write(call.keys, call.key, **set);
-  } else {
+  if (call.move_to_background_if(!removes_key(**set, ranks) && is_long(**set, ranks.size())))
     return;
-  }
+  erase_ranks(call.keys, call.key, **set, ranks);
   call.reply.count(ranks.size());
 }
 

@@ -61,6 +61,15 @@ void finish_write(KeyAccess& keys, Key key, SortedSetValue& set) {
   keys.erase(key);
 }
 
+void erase_ranks(KeyAccess& keys, Key key, SortedSetValue& set, Ranks ranks) {
+  if (removes_key(set, ranks)) {
+    keys.erase(key);
+    return;
+  }
+  SortedSetValue::Writer(set, keys, key).erase(ranks);
+  finish_write(keys, key, set);
+}
+
 void store_members(Call& call, bool may_be_compact,
                    const std::function<Status(const std::function<Status(Members)>& add)>& fill) {
   const auto* old = value_as<SortedSetValue>(call.keys.find(call.key));

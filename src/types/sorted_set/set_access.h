@@ -34,6 +34,11 @@ std::optional<SortedSetValue*> open_set_for_long_read(Call& call);
 
 // Under the exclusive lock, once a Writer has ended: removes a plain set that is empty.
 void finish_write(KeyAccess& keys, Key key, SortedSetValue& set);
+// Whether erasing these ranks removes the key, which is quick at any size.
+inline bool removes_key(const SortedSetValue& set, Ranks ranks) {
+  return !set.is_reserved() && ranks.size() == set.shards().size();
+}
+void erase_ranks(KeyAccess& keys, Key key, SortedSetValue& set, Ranks ranks);
 
 // Puts a set with the members that fill() adds in the place of the call's key, and replies with
 // their count. A reserved set's shards are kept.
