@@ -16,6 +16,7 @@ TITLES = {
     "cuckoo": "Cuckoo filters",
     "counting": "Counting Bloom filters",
     "range": "Range filters",
+    "filter": "A filter's life",
     "cms": "Count-Min sketches",
     "hyperloglog": "HyperLogLogs",
     "topk": "Top-K lists",

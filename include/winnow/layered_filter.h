@@ -128,6 +128,8 @@ struct Census {
   uint64_t capacity = 0;
   uint64_t items = 0;
   double estimated_error = 0;
+  // The room that they take, in new items. It is less where copies or prefixes are shared.
+  uint64_t occupancy = 0;
 };
 
 class LayeredFilter {

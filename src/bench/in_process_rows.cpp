@@ -123,12 +123,14 @@ class HotFilter : HotKey {
     keys.lock(key_, LockMode::kShared);
     auto& value = static_cast<BloomValue&>(*keys.find(key_)->value());
     std::array<AddOutcome, kBatch> outcomes;
-    std::array<bool, kBatch> found;
-    if (!adds) return value.query(items, std::span(found).first(items.size()));
-    if (value.try_add_in_parallel(items, std::span(outcomes).first(items.size()), keys, key_))
-      return;
+    std::array<bool, kBatch> answers;
+    const std::span<bool> found = std::span(answers).first(items.size());
+    if (!adds) return value.answer(found, [&] { return value.filter().contains(items, found); });
+    const Additions additions{items, std::span(outcomes).first(items.size())};
+    const FilterWrite write{keys, key_, BloomValue::kType};
+    if (value.add(additions, write)) return;
     keys.relock_exclusive();
-    std::ignore = value.add(items, std::span(outcomes).first(items.size()), keys, key_);
+    std::ignore = value.add(additions, write);
   }
 };
 

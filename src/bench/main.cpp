@@ -18,6 +18,7 @@ struct Options {
   std::vector<std::string> rows{"*"};
   uint64_t rounds = 7;
   double scale = 1;
+  std::string metrics;
   std::string words_file;
   std::string text_file;
   bool as_json = false;
@@ -121,6 +122,7 @@ void run_rows(Options options) {
     run_error_table_rows(plan, options.words_file, report);
     run_sketch_rows(plan, options.text_file, report);
     run_storage_rows(plan, report);
+    run_life_rows(plan, options.metrics, report);
     run_in_process_rows(plan, report);
     run_skip_list_rows(plan, report);
   } else {
@@ -144,6 +146,8 @@ int run(int argc, const char* const* argv) {
       ->capture_default_str();
   app.add_option("--peer", options.peers,
                  "A server to compare with. Of several, the fastest counts");
+  app.add_option("--metrics", options.metrics,
+                 "The server's metrics port, as HOST:PORT, for the scrape row");
   app.add_option("--password", options.password, "For all of the servers")
       ->envname("WINNOW_BENCH_PASSWORD");
   app.add_option("--rows", options.rows, "Patterns of the rows to run")->capture_default_str();

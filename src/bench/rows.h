@@ -59,6 +59,8 @@ void run_error_table_rows(const Plan& plan, const std::string& words_file, Repor
 void run_sketch_rows(const Plan& plan, const std::string& text_file, Report& report);
 // The size of the log, and a snapshot under load.
 void run_storage_rows(const Plan& plan, Report& report);
+// A rebuild, and a scrape of many filters. The peers have neither.
+void run_life_rows(const Plan& plan, const std::string& metrics_address, Report& report);
 // The library, and two threads on one filter. They need no server.
 void run_in_process_rows(const Plan& plan, Report& report);
 void run_sorted_set_rows(const Plan& plan, Report& report);

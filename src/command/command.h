@@ -50,6 +50,8 @@ inline constexpr CommandFlags kRunsQueue = 1U << 16U;
 inline constexpr CommandFlags kBlocks = 1U << 17U;
 // Its work may be far more than its arguments and keys suggest.
 inline constexpr CommandFlags kUnforeseeable = 1U << 18U;
+// It reshapes its value, and so should wait while a snapshot awaits that.
+inline constexpr CommandFlags kReshapes = 1U << 19U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {

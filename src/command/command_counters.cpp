@@ -18,7 +18,7 @@ void increase(std::atomic<uint64_t>& counter, uint64_t amount) {
 CommandCounters::CommandCounters(size_t command_count)
     : identity_(next_identity()), at_reset_(command_count) {}
 
-void CommandCounters::add(size_t command_id, uint64_t calls, uint64_t nanos) {
+inline CommandCounters::Cell& CommandCounters::cell(size_t command_id) {
   thread_local uint64_t owner = 0;
   thread_local Cell* cells = nullptr;
   if (cells == nullptr || owner != identity_) {
@@ -26,9 +26,19 @@ void CommandCounters::add(size_t command_id, uint64_t calls, uint64_t nanos) {
     cells = cells_.try_emplace(std::this_thread::get_id(), at_reset_.size()).first->second.data();
     owner = identity_;
   }
-  increase(cells[command_id].calls, calls);
-  increase(cells[command_id].nanos, nanos);
+  return cells[command_id];
 }
+
+void CommandCounters::add(size_t command_id, uint64_t calls, uint64_t nanos) {
+  size_t bucket = 0;
+  while (bucket + 1 < kBuckets && nanos > calls * upper_nanos(bucket)) ++bucket;
+  Cell& counts = cell(command_id);
+  increase(counts.calls, calls);
+  increase(counts.nanos, nanos);
+  increase(counts.by_time[bucket], calls);
+}
+
+void CommandCounters::add_untimed(size_t command_id) { increase(cell(command_id).calls, 1); }
 
 std::vector<CommandCounters::Total> CommandCounters::sum() const {
   std::vector<Total> totals(at_reset_.size());
@@ -36,6 +46,8 @@ std::vector<CommandCounters::Total> CommandCounters::sum() const {
     for (size_t id = 0; id < totals.size(); ++id) {
       totals[id].calls += cells[id].calls.load(std::memory_order_relaxed);
       totals[id].nanos += cells[id].nanos.load(std::memory_order_relaxed);
+      for (size_t i = 0; i < kBuckets; ++i)
+        totals[id].by_time[i] += cells[id].by_time[i].load(std::memory_order_relaxed);
     }
   }
   return totals;
@@ -47,8 +59,14 @@ std::vector<CommandCounters::Total> CommandCounters::totals() const {
   for (size_t id = 0; id < totals.size(); ++id) {
     totals[id].calls -= at_reset_[id].calls;
     totals[id].nanos -= at_reset_[id].nanos;
+    for (size_t i = 0; i < kBuckets; ++i) totals[id].by_time[i] -= at_reset_[id].by_time[i];
   }
   return totals;
+}
+
+std::vector<CommandCounters::Total> CommandCounters::lifetime_totals() const {
+  const std::scoped_lock lock(mutex_);
+  return sum();
 }
 
 void CommandCounters::reset() {

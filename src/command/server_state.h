@@ -16,6 +16,7 @@
 #include "command/validator.h"
 #include "keyspace/keyspace.h"
 #include "persistence/storage.h"
+#include "resp/error_counts.h"
 #include "settings/settings.h"
 
 namespace winnow {
@@ -46,6 +47,7 @@ struct ServerState {
   std::atomic<bool> is_loading = false;
   const CommandTable commands;
   CommandCounters counters;
+  resp::ErrorCounts errors;
   ClientList clients;
   Waiters waiters;
   SlowLog slow_log;

@@ -58,7 +58,7 @@ Session::Session(ServerState& server, Transport transport)
               .is_authenticated = !server.settings.requirepass.is_set(),
               .transport = std::move(transport)},
       output_(server.client_memory),
-      reply_(output_, server.settings.max_reply_buffer_bytes) {}
+      reply_(output_, server.settings.max_reply_buffer_bytes, &server.errors) {}
 
 Session::~Session() {
   abandon_wait();

@@ -110,16 +110,15 @@ struct LooseEntryDeleter {
 using LooseEntry = std::unique_ptr<Entry, LooseEntryDeleter>;
 
 // The figures behind both STATS and the metrics.
-inline Stats stats_of(const Entry& entry) {
+inline void read_stats(const Entry& entry, Stats& stats) {
   const Value* value = entry.value();
-  Stats stats{{"type", value != nullptr ? value->type().name : kBytesTypeName},
-              {"memory_bytes", entry.memory_bytes()}};
+  stats.assign({{"type", value != nullptr ? value->type().name : kBytesTypeName},
+                {"memory_bytes", entry.memory_bytes()}});
   if (value != nullptr) {
     value->add_stats(stats);
   } else {
     stats.push_back({"length", entry.bytes().size()});
   }
-  return stats;
 }
 
 }  // namespace winnow

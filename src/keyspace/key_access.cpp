@@ -71,7 +71,6 @@ std::string& KeyAccess::thread_unit() {
   return unit;
 }
 
-// Before a large change, so that a lack of memory refuses it.
 void KeyAccess::make_room_to_record(size_t bytes) const {
   if (bytes > Value::kMaxPieceBytes && is_recording()) {
     thread_unit().reserve(thread_unit().size() + bytes + (bytes / 64));
@@ -128,6 +127,7 @@ Entry& KeyAccess::install_blank(Key key, NewEntry entry, Deadline deadline) {
 
 void KeyAccess::install_copy(Key key, NewEntry entry, Key source) {
   const Entry& original = *find(source);
+  if (Value* value = entry->value()) value->disclaim(budget());
   // The snapshot will hold a later state of the source, or none, so replay could not copy it.
   if (awaits_snapshot(original)) {
     install(key, std::move(entry), deadline(source, original));
@@ -147,6 +147,34 @@ void KeyAccess::install_derived(Key key, NewEntry entry, Deadline deadline,
   }
   const ValueType& type = place(key, std::move(entry), deadline).value()->type();
   record(key, [&](RecordWriter out) { out.derivation(type, deadline, sources, recipe); });
+}
+
+Status KeyAccess::reshape(Key key, Entry& entry, std::string_view recipe) {
+  assert(is_exclusive());
+  ByteReader in(recipe);
+  auto reshaped = entry.value()->reshape(in, budget());
+  if (!reshaped) return reshaped.error();
+  if (reshaped->successor) {
+    keyspace_.dispose(entry.take_value());
+    entry.hold(reshaped->successor.release());
+  }
+  if (reshaped->dropped) keyspace_.dispose(reshaped->dropped.release());
+  note_reshape(key, entry, recipe);
+  return {};
+}
+
+void KeyAccess::note_reshape(Key key, Entry& entry, std::string_view recipe) {
+  note_write(key);
+  if (!awaits_snapshot(entry))
+    return record(key, [&](RecordWriter out) { out.plain(RecordKind::kReshape, recipe); });
+  entry.set_era(keyspace_.era());
+  record(key, [&](RecordWriter out) { out.entry(deadline(key, entry), entry); });
+}
+
+std::shared_lock<RwLock> KeyAccess::hold_off_snapshots(const Entry& entry) {
+  if (!awaits_snapshot(entry)) return {keyspace_.era_lock(), std::try_to_lock};
+  keyspace_.followed_keys().follow(entry.key());
+  return {};
 }
 
 Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
@@ -334,12 +362,26 @@ std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
 }
 
 void KeyAccess::for_each_value(const Visitor& visit) const {
+  constexpr uint32_t kKeysPerHold = 128;
+  int64_t turn_start_nanos = steady_nanos();
   for (uint32_t index = 0; index < Keyspace::kStripeCount; ++index) {
-    read_stripe(index, [&](const Stripe& stripe) {
-      stripe.names.for_each_value([&](const Entry& entry) {
-        if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
+    for (uint32_t first = 0, end = 0; first < NameTable::kTagCount; first = end) {
+      read_stripe(index, [&](const Stripe& stripe) {
+        const uint32_t holds = 1 + (stripe.names.size() / kKeysPerHold);
+        end = std::min(NameTable::kTagCount, first + 1 + (NameTable::kTagCount / holds));
+        // Each entry and each value is a cache miss, and these overlap them.
+        stripe.names.for_each_value(first, end, [](const Entry& entry) { prefetch_line(&entry); });
+        stripe.names.for_each_value(first, end,
+                                    [](const Entry& entry) { prefetch_line(entry.value()); });
+        stripe.names.for_each_value(first, end, [&](const Entry& entry) {
+          if (!stripe.expiries.is_expired(entry, now_)) visit(entry);
+        });
       });
-    });
+      if (steady_nanos() - turn_start_nanos < kNanosPerMilli) continue;
+      // On a core that it shares with an event loop, it would run for 8 ms at a time.
+      std::this_thread::yield();
+      turn_start_nanos = steady_nanos();
+    }
   }
 }
 

@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -112,13 +113,19 @@ class KeyAccess {
   Result<NewEntry> make_entry(Key key, OwnedValue value);
   Result<NewEntry> make_entry(LooseEntry entry);
   // These replace whatever the key holds. The first records all of the entry, the second only the
-  // header of a value that holds nothing yet, and the third that it is `source` as it now stands.
+  // header of a value that holds nothing yet, and the third that it is `source` as it now stands,
+  // less any claim to stay up to date.
   Entry& install(Key key, NewEntry entry, Deadline deadline);
   Entry& install_blank(Key key, NewEntry entry, Deadline deadline);
   void install_copy(Key key, NewEntry entry, Key source);
   // Records that its type's derive() makes it from the sources as they now stand.
   void install_derived(Key key, NewEntry entry, Deadline deadline,
                        std::span<const std::string_view> sources, std::string_view recipe);
+
+  // Runs Value::reshape. If a snapshot awaits the entry, the log gets all of the result.
+  Status reshape(Key key, Entry& entry, std::string_view recipe);
+  // For a caller that has done in place what the recipe says.
+  void note_reshape(Key key, Entry& entry, std::string_view recipe);
 
   // Reuses the key's memory where it can, so overwriting works at the memory limit.
   Status put_bytes(Key key, std::string_view bytes, Deadline deadline);
@@ -136,6 +143,8 @@ class KeyAccess {
   void record_change(Key key, const ValueType& type, std::string_view head, std::string_view rest) {
     record(key, [&](RecordWriter out) { out.change(type, head, rest); });
   }
+  // Before a large change, so that a lack of memory refuses it.
+  void make_room_to_record(size_t bytes) const;
   // Ends the unit before the locks are let go. Not inside a transaction.
   void commit() {
     if (unit_ != nullptr) keyspace_.journal_.commit(*std::exchange(unit_, nullptr));
@@ -147,13 +156,16 @@ class KeyAccess {
 
   // Whether a snapshot under way has yet to finish the entry.
   bool awaits_snapshot(const Entry& entry) const { return entry.era() != keyspace_.era(); }
+  // For work that is logged as an operation, and so needs an entry that no snapshot awaits. Gives a
+  // hold that keeps the next snapshot from starting, or none if the work must wait.
+  std::shared_lock<RwLock> hold_off_snapshots(const Entry& entry);
 
   // These walk the stripes and lock each in turn. The caller has locked nothing, or everything.
 
   // Visits about `count` keys and returns the next cursor; 0 starts and ends. A key that exists
   // throughout is visited exactly once. Empty if it gave up on a lock.
   std::optional<uint64_t> scan(uint64_t cursor, uint64_t count, const Visitor& visit) const;
-  // Visits the entries that hold a Value.
+  // Visits the entries that hold a Value, about a hundred to each hold of a lock.
   void for_each_value(const Visitor& visit) const;
 
  private:
@@ -181,7 +193,6 @@ class KeyAccess {
   void flag_watchers(Key key) const;
 
   static std::string& thread_unit();
-  void make_room_to_record(size_t bytes) const;
   // A change that was made but not recorded would be acknowledged by its retry. So if memory runs
   // out here, the process ends, and starts again from the log.
   template <class Write>

@@ -12,6 +12,8 @@
 namespace winnow {
 namespace {
 
+constexpr size_t kMaxBytesFreedInline = size_t{1} << 20U;
+
 void destroy_entries(const NameTable& names) {
   names.for_each(0, NameTable::kTagCount, [](Entry& entry) { Entry::destroy(&entry); });
 }
@@ -116,11 +118,17 @@ void Keyspace::remove(Key key, Entry& entry) {
 }
 
 void Keyspace::dispose(Entry* entry) {
-  constexpr size_t kMaxBytesFreedInline = size_t{1} << 20U;
   const size_t bytes = entry->memory_bytes();
   budget_.release(bytes);
   if (bytes <= kMaxBytesFreedInline) return Entry::destroy(entry);
   reclaimer_.post([entry] { Entry::destroy(entry); });
+}
+
+void Keyspace::dispose(Value* value) {
+  const size_t bytes = value->memory_bytes();
+  budget_.release(bytes);
+  const auto destroy = [value] { delete value; };
+  bytes <= kMaxBytesFreedInline ? destroy() : reclaimer_.post(destroy);
 }
 
 void Keyspace::clear() {

@@ -22,6 +22,7 @@
 #include "base/xxh3.h"
 #include "keyspace/expiry_heap.h"
 #include "keyspace/followed_keys.h"
+#include "keyspace/issued_numbers.h"
 #include "keyspace/journal.h"
 #include "keyspace/name_table.h"
 
@@ -78,6 +79,7 @@ class Keyspace {
   // Held exclusively to start an era, before the stripes. Others only ever try it.
   RwLock& era_lock() { return era_lock_; }
   FollowedKeys& followed_keys() { return followed_keys_; }
+  IssuedNumbers& issued_numbers() { return issued_numbers_; }
 
   // These count keys that have expired but are not yet removed.
   uint64_t size() const { return size_.load(std::memory_order_relaxed); }
@@ -151,6 +153,7 @@ class Keyspace {
   // These need the stripe's exclusive lock; clear(), every stripe's.
   void remove(Key key, Entry& entry);
   void dispose(Entry* entry);
+  void dispose(Value* value);
   void clear();
 
   std::array<Stripe, kStripeCount> stripes_;
@@ -164,6 +167,7 @@ class Keyspace {
   alignas(kCacheLineBytes) uint64_t hash_seed_;
   bool era_ = false;
   alignas(kCacheLineBytes) FollowedKeys followed_keys_;
+  IssuedNumbers issued_numbers_;
   RwLock era_lock_;
   std::mutex loans_mutex_;
   size_t lent_bytes_ = 0;

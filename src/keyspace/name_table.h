@@ -54,22 +54,12 @@ class NameTable {
   // Visits the entries whose tags lie in [first, end).
   template <class Visit>
   void for_each(uint32_t first, uint32_t end, Visit visit) const {
-    if (size() == 0) return;
-    const size_t must_visit = home(end - 1) - home(first);
-    size_t at = home(first);
-    for (size_t n = 0; n < capacity() && (n <= must_visit || slots()[at] != 0); ++n) {
-      const Slot slot = slots()[at];
-      if (slot != 0 && tag_of(slot) >= first && tag_of(slot) < end) visit(*entry_of(slot));
-      at = next(at);
-    }
+    for_each_marked(first, end, ~Slot{0}, visit);
   }
-
-  // Visits the entries that hold a Value, and reads no other.
+  // The same for those that hold a Value. It reads no other.
   template <class Visit>
-  void for_each_value(Visit visit) const {
-    for (size_t at = 0; at < capacity(); ++at) {
-      if ((slots()[at] & kHoldsValue) != 0) visit(*entry_of(slots()[at]));
-    }
+  void for_each_value(uint32_t first, uint32_t end, Visit visit) const {
+    for_each_marked(first, end, kHoldsValue, visit);
   }
 
  private:
@@ -98,6 +88,19 @@ class NameTable {
       if (tag_of(table[at]) == tag && accept(entry_of(table[at]))) return entry_of(table[at]);
     }
     return nullptr;
+  }
+
+  template <class Visit>
+  void for_each_marked(uint32_t first, uint32_t end, Slot marks, Visit visit) const {
+    if (size() == 0) return;
+    const size_t must_visit = home(end - 1) - home(first);
+    size_t at = home(first);
+    for (size_t n = 0; n < capacity() && (n <= must_visit || slots()[at] != 0); ++n) {
+      const Slot slot = slots()[at];
+      if ((slot & marks) != 0 && tag_of(slot) >= first && tag_of(slot) < end)
+        visit(*entry_of(slot));
+      at = next(at);
+    }
   }
 
   size_t position_of(Tag tag, const Entry* entry) const;

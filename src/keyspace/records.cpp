@@ -113,8 +113,8 @@ void RecordWriter::deadline(Deadline deadline) {
         [&](ByteWriter& out) { put_deadline(out, deadline); });
 }
 
-void RecordWriter::plain(RecordKind kind, std::string_view target) {
-  write(kind, target.size(), [&](ByteWriter& out) { out.put_bytes(target); });
+void RecordWriter::plain(RecordKind kind, std::string_view body) {
+  write(kind, body.size(), [&](ByteWriter& out) { out.put_bytes(body); });
 }
 
 void RecordWriter::entry(Deadline deadline, const Entry& entry) {

@@ -2,8 +2,8 @@
 // their contract.
 //
 // A record states a result and never an operation, so it may be replayed over a value that was
-// saved later and already holds it. Only kCopy and kDerive need their sources as they then were
-// (KeyAccess).
+// saved later and already holds it. Only kCopy, kDerive and kReshape need their sources as they
+// then were (KeyAccess).
 #pragma once
 
 #include <cstddef>
@@ -36,6 +36,8 @@ enum class RecordKind : uint8_t {
   kEraseAll = 11,
   // A value by what ValueType::derive takes.
   kDerive = 12,
+  // What Value::reshape takes.
+  kReshape = 13,
 };
 
 struct Record {
@@ -71,8 +73,8 @@ class RecordWriter {
   void derivation(const ValueType& type, Deadline deadline,
                   std::span<const std::string_view> sources, std::string_view recipe);
   void deadline(Deadline deadline);
-  // For the kinds whose body is another key's name, or nothing.
-  void plain(RecordKind kind, std::string_view target = {});
+  // For the kinds whose body is another key's name, a recipe, or nothing.
+  void plain(RecordKind kind, std::string_view body = {});
   // All of the entry.
   void entry(Deadline deadline, const Entry& entry);
 

@@ -138,6 +138,19 @@ class Value {
   // pieces may hold them, and later ones, already. So a change states results. It may come from a
   // client.
   virtual Status apply_change(ByteReader& in, MemoryBudget& budget) = 0;
+  // A change to the parts that the value has, which is only ever replayed over the value exactly as
+  // it was. One that is refused changes nothing. The budget is still charged for both results.
+  struct Reshaped {
+    // It takes the place of this value, and may be of another type.
+    OwnedValue successor = {};
+    OwnedValue dropped = {};
+  };
+  virtual Result<Reshaped> reshape(ByteReader& /*recipe*/, MemoryBudget& /*budget*/) {
+    return bad_data();
+  }
+  // The value lacks later writes, as a copy or a backup does. It takes back any claim that it is up
+  // to date, and gives whether it had made one.
+  virtual bool disclaim(MemoryBudget& /*budget*/) { return false; }
   // Some pieces or changes may be lost for good. Gives whether queries now show that.
   virtual bool degrade() = 0;
 };

@@ -24,10 +24,9 @@ void settle_segment(Directory& directory, const Recovered& recovered) {
   file->sync();
 }
 
-// Degrades the values, and puts a snapshot of them in the place of all other files.
-uint64_t start_degraded(Directory& directory, Keyspace& keyspace, Replayer& replayer,
-                        Recovered& recovered, const std::atomic<bool>& is_cancelled) {
-  const uint64_t degraded = replayer.degrade_all();
+// Puts a snapshot of the values, some of which were degraded, in the place of all other files.
+void start_anew(Directory& directory, Keyspace& keyspace, Recovered& recovered,
+                const std::atomic<bool>& is_cancelled) {
   const uint64_t history = recovered.end.history;
   const uint64_t position = recovered.end.position + 1;
   keyspace.journal().advance(position - keyspace.journal().position());
@@ -35,7 +34,6 @@ uint64_t start_degraded(Directory& directory, Keyspace& keyspace, Replayer& repl
   recovered = {.snapshot = write_snapshot(directory, keyspace, history, pacer, is_cancelled),
                .end = {history, position, 0, position}};
   remove_old_log(directory, position, true, pacer);
-  return degraded;
 }
 
 Recovered inspect(Directory& directory, Keyspace& keyspace, Replayer& replayer,
@@ -55,7 +53,7 @@ std::string describe(Keyspace& keyspace) {
 
 }  // namespace
 
-Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types, bool keeps_log,
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled) {
   Replayer replayer(keyspace, types);
   keyspace.budget().waive_limit(true);
@@ -70,10 +68,19 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
   if (recovered.snapshot) {
     remove_old_log(directory, recovered.snapshot->summary.position, false, pacer);
   }
+  // Only a log that was kept, and is kept on, shows that no write came after the files.
+  uint64_t degraded = 0;
   if (recovered.may_lack_writes) {
-    spdlog::warn("Marked {} filters degraded: they answer \"maybe\" until they are filled anew",
-                 start_degraded(directory, keyspace, replayer, recovered, is_cancelled));
+    degraded = replayer.degrade(Replayer::Doubted::kAll);
+  } else if (!keeps_log || !listing.has_manifest) {
+    degraded = replayer.degrade(Replayer::Doubted::kThoseThatClaimToBeUpToDate);
   }
+  if (degraded != 0) {
+    spdlog::warn("Marked {} filters degraded{}: they answer \"maybe\" until they are rebuilt",
+                 degraded, recovered.may_lack_writes ? "" : ", since no log vouches for them");
+  }
+  if (recovered.may_lack_writes || (degraded != 0 && (keeps_log || listing.has_manifest)))
+    start_anew(directory, keyspace, recovered, is_cancelled);
   settle_segment(directory, recovered);
   return recovered;
 }
@@ -106,8 +113,8 @@ std::string repair_directory(Directory& directory, Keyspace& keyspace, ValueType
   const std::string prefix = fmt::format("before-repair-{}.", unix_millis());
   for (const std::string& name : Listing(directory).names()) directory.link(name, prefix + name);
   directory.sync();
-  const uint64_t degraded =
-      start_degraded(directory, keyspace, replayer, recovered, kNeverCancelled);
+  const uint64_t degraded = replayer.degrade(Replayer::Doubted::kAll);
+  start_anew(directory, keyspace, recovered, kNeverCancelled);
   directory.sync();
   return fmt::format(
       "Repaired: {}, {} filters degraded. The originals are kept as {}\n"

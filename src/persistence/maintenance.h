@@ -11,7 +11,7 @@
 namespace winnow {
 
 // Loads the directory, and makes all that was loaded durable, so that the log can go on from it.
-Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types,
+Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types, bool keeps_log,
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled);
 
 // Removes the files that the snapshot at `position` has made needless. It is durable.

@@ -95,6 +95,8 @@ Status Replayer::apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess
       keys.schedule(key, entry);
       return applied;
     }
+    case RecordKind::kReshape:
+      return entry.value() != nullptr ? keys.reshape(key, entry, record.body.rest()) : wrong_type();
     case RecordKind::kDeadline:
       keys.set_deadline(key, entry, read_deadline(record.body));
       return {};
@@ -209,11 +211,15 @@ void Replayer::stand_in(std::string_view name, const ValueType* type) {
   keys.install_blank(key, std::move(*keys.make_entry(key, std::move(*value))), std::nullopt);
 }
 
-uint64_t Replayer::degrade_all() {
+uint64_t Replayer::degrade(Doubted doubted) {
   KeyAccess keys(keyspace_, kBeforeAllDeadlines);
   keys.lock_everything();
   uint64_t count = 0;
-  keys.for_each_value([&](const Entry& entry) { count += entry.value()->degrade() ? 1U : 0U; });
+  keys.for_each_value([&](const Entry& entry) {
+    Value& value = *entry.value();
+    count +=
+        (doubted == Doubted::kAll || value.disclaim(keys.budget())) && value.degrade() ? 1U : 0U;
+  });
   return count;
 }
 

@@ -25,8 +25,9 @@ class Replayer {
   Status apply(std::string_view records, Base base);
   // For bytes that may be wrong anywhere: gives stand-ins to the values that they seem to name.
   void guess_lost_values(std::string_view bytes);
+  enum class Doubted : uint8_t { kAll, kThoseThatClaimToBeUpToDate };
   // Gives how many values show it.
-  uint64_t degrade_all();
+  uint64_t degrade(Doubted doubted);
 
  private:
   Status apply_record(Record record, Base base);

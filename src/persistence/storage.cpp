@@ -40,7 +40,8 @@ Status Storage::load() try {
   has_directory_ = directory_->lock(has_log);
   Recovered recovered;
   if (has_directory_) {
-    recovered = load_directory(*directory_, keyspace_, types_, load_progress_, is_cancelled_);
+    recovered =
+        load_directory(*directory_, keyspace_, types_, has_log, load_progress_, is_cancelled_);
     history_ = recovered.end.history;
   }
   if (has_log) {

@@ -84,13 +84,16 @@ void ReplyWriter::text_line(char marker, std::string_view text) {
 
 void ReplyWriter::status(std::string_view text) { text_line('+', text); }
 
-void ReplyWriter::error(std::string_view message) { text_line('-', message); }
+void ReplyWriter::error(std::string_view message) {
+  if (errors_ != nullptr) errors_->add(message);
+  text_line('-', message);
+}
 
 std::string error_text(const Error& error) {
   return (error.kind == Error::Kind::kOverMemoryLimit ? "OOM " : "ERR ") + error.message;
 }
 
-void ReplyWriter::error(const Error& error) { text_line('-', error_text(error)); }
+void ReplyWriter::error(const Error& error) { this->error(error_text(error)); }
 
 void ReplyWriter::real(double value) {
   if (kMaxRealBytes > out_.spare()) require_room(kMaxRealBytes);

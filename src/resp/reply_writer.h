@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/byte_buffer.h"
+#include "resp/error_counts.h"
 #include "winnow/member.h"
 #include "winnow/result.h"
 
@@ -31,8 +32,9 @@ class ReplyWriter {
   static constexpr size_t kAlwaysAllowedBytes = size_t{64} << 10U;
 
   // `max_buffered_bytes` bounds what `out` holds. It may change at any time.
-  ReplyWriter(ByteBuffer& out, const std::atomic<uint64_t>& max_buffered_bytes)
-      : out_(out), max_buffered_bytes_(max_buffered_bytes) {}
+  ReplyWriter(ByteBuffer& out, const std::atomic<uint64_t>& max_buffered_bytes,
+              ErrorCounts* errors = nullptr)
+      : out_(out), max_buffered_bytes_(max_buffered_bytes), errors_(errors) {}
 
   bool is_resp3() const { return resp3_; }
   void set_resp3(bool resp3) { resp3_ = resp3; }
@@ -102,6 +104,7 @@ class ReplyWriter {
 
   ByteBuffer& out_;
   const std::atomic<uint64_t>& max_buffered_bytes_;
+  ErrorCounts* errors_;
   bool resp3_ = false;
 };
 

@@ -35,7 +35,7 @@ constexpr std::chrono::milliseconds kSweepInterval{100};
 // Early clients wait this long in the backlog, so that a quick start answers nobody with LOADING.
 constexpr std::chrono::milliseconds kQuietLoadTime{250};
 constexpr size_t kMaxStepsPerSweep = 4096;
-constexpr size_t kMaxHttpConnections = 64;
+constexpr size_t kMaxHttpConnections = 256;
 // Some of these may only be waiting for a key that a long request holds.
 constexpr size_t kBackgroundThreads = 4;
 
@@ -83,7 +83,7 @@ class Server {
     loader_.wait_for(kQuietLoadTime);
     for (const auto& listener : http_listeners_) {
       listener->start([this](Socket socket) { accept_scraper(std::move(socket)); });
-      spdlog::info("Metrics at http://{}/metrics", listener->name());
+      spdlog::info("Status at http://{0}/, metrics at http://{0}/metrics", listener->name());
     }
     for (const auto& listener : resp_listeners_) {
       listener->start([this](Socket socket) { accept_client(std::move(socket)); });
@@ -117,6 +117,7 @@ class Server {
     state_.storage.cancel();
     if (loader_.valid()) loader_.wait();
     background_.finish();
+    http_.finish();
     state_.request_shutdown = [] {};
     const Status closed = state_.storage.close();
     return closed ? closed : Error{"the log was not sealed: " + closed.error().message};
@@ -152,7 +153,7 @@ class Server {
     if (metrics_loop_.connection_count() >= kMaxHttpConnections) return;
     metrics_loop_.adopt(std::move(accepted),
                         [this](Socket socket, EventLoop::Membership membership) {
-                          net::serve_http(std::move(socket), state_, std::move(membership));
+                          http_.serve(std::move(socket), std::move(membership));
                         });
   }
 
@@ -175,6 +176,7 @@ class Server {
   Listeners http_listeners_;
   std::deque<EventLoop> loops_;
   EventLoop metrics_loop_{"winnow-metrics"};
+  net::HttpService http_{state_};
   Background background_{kBackgroundThreads};
   std::future<void> loader_;
   Status load_outcome_;

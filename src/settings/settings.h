@@ -55,6 +55,7 @@ struct Settings {
   uint64_t unixsocket_permissions = 0700;
   std::string metrics_bind = "127.0.0.1";
   uint64_t metrics_port = 9379;
+  Number metrics_max_instances = 500;
   uint64_t threads = available_cpus();
 
   std::string dir = "./data";

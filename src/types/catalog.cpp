@@ -9,9 +9,11 @@
 #include "types/cuckoo/cuckoo_commands.h"
 #include "types/hyperloglog/hyperloglog_commands.h"
 #include "types/hyperloglog/hyperloglog_value.h"
+#include "types/life/life_commands.h"
 #include "types/ordered/ordered_commands.h"
 #include "types/plan_command.h"
 #include "types/range/range_commands.h"
+#include "types/range/range_value.h"
 #include "types/sorted_set/sorted_set_commands.h"
 #include "types/sorted_set/sorted_set_value.h"
 #include "types/string/string_commands.h"
@@ -41,6 +43,8 @@ Catalog full_catalog() {
   add(CuckooValue::kType, cuckoo_commands());
   add(CountingValue::kType, counting_commands());
   add(RangeValue::kType, range_commands());
+  catalog.command_groups.insert(catalog.command_groups.end(),
+                                {state_commands(), rebuild_commands()});
   add(CountMinValue::kType, count_min_commands());
   add(HyperLogLogValue::kType, hyperloglog_commands());
   add(TopKValue::kType, top_k_commands());

@@ -28,9 +28,14 @@ void for_each_request(Call& call, std::span<const resp::Request> requests, void 
   }
 }
 
-Status replace_value(Call& call, Result<OwnedValue> value) {
+Status replace_value(Call& call, Result<OwnedValue> value,
+                     const std::function<void(Value&)>& take_over) {
   auto entry = value ? call.keys.make_entry(call.key, std::move(*value)) : value.error();
   if (!entry) return entry.error();
+  if (take_over) {
+    call.keys.make_room_to_record((*entry)->memory_bytes() + Value::kMaxPieceBytes);
+    take_over(*(*entry)->value());
+  }
   const Entry* old = call.keys.find(call.key);
   call.keys.install(call.key, std::move(*entry),
                     old != nullptr ? call.keys.deadline(call.key, *old) : std::nullopt);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -17,7 +18,9 @@ bool install_value(Call& call, Result<OwnedValue> value, Deadline deadline = std
 Result<Value*> install_blank_value(Call& call, Result<OwnedValue> value,
                                    Deadline deadline = std::nullopt);
 // Puts all of a value in the place of what the call's key holds. The key keeps its deadline.
-Status replace_value(Call& call, Result<OwnedValue> value);
+// take_over(value) runs just before, when nothing can refuse the change any more.
+Status replace_value(Call& call, Result<OwnedValue> value,
+                     const std::function<void(Value&)>& take_over = {});
 
 // Runs each of some requests of the call by itself, so that it fails alone. None of them defers.
 void for_each_request(Call& call, std::span<const resp::Request> requests, void (*handler)(Call&));

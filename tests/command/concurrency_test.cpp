@@ -81,7 +81,7 @@ TEST_F(Concurrent, AFilterIsDeletedAndMadeAgainWhileOthersReadIt) {
           count_of("-",
                    own.send("BF.EXISTS f i1\r\nBF.MEXISTS f i2 i3\r\nBF.CARD f\r\nKEYS *\r\n")),
           0U);
-      if (thread == 1) scrape_metrics(server.state());
+      if (thread == 1) Collector(server.state()).scrape();
     }
   });
   client("DEL f");

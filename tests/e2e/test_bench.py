@@ -15,7 +15,7 @@ def test_every_row_runs_beside_a_peer_and_leaves_other_keys_alone(start, server,
     peer = start()
     client("SET", "mine", "kept")
     result = bench(server.port, "--peer", f"127.0.0.1:{peer.port}", "--scale", 0.002, "--rounds", 1,
-                   "--json")
+                   "--metrics", f"127.0.0.1:{server.metrics_port}", "--json")
     rows = {row["row"]: row for row in json.loads(result.stdout)}
     listed = bench(server.port, "--list").stdout.split()
     assert {name for name in listed if not name.startswith("threads-")} <= set(rows)

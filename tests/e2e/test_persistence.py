@@ -325,7 +325,11 @@ def test_a_filter_of_more_than_4_gib_is_saved_in_little_memory_and_loads_in_sigh
         assert client(*command).startswith(b"-LOADING")
     assert int(client.info("loading_total_bytes")) > 1 << 32
     assert server.metrics()["winnow_loading"] == 1
+    assert server.get("/healthz") == "ok\n" and "Loading" in server.get("/")
+    with pytest.raises(OSError, match="503"):
+        server.get("/readyz")
     server.wait_until_ready()
+    assert server.get("/readyz") == "ok\n"
     assert client("BF.CARD", "f") == items
     assert client("BF.MEXISTS", "f", *range(1000000)) == [1] * 500000 + [0] * 500000
     server.stop()

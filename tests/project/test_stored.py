@@ -26,6 +26,9 @@ def test_a_stored_directory_opens_whole(start, tmp_path, stored):
             assert client("BF.CARD", key) == value["count"]
             answers = client("BF.MEXISTS", key, *range(value["items"] + 1))
             assert answers == [1] * value["items"] + [0]
+            stats = {name: str(x, "ascii") if isinstance(x, bytes) else x
+                     for name, x in client.stats(key).items()}
+            assert value.get("stats", {}).items() <= stats.items()
 
 
 def frames(path, letter):
@@ -82,3 +85,25 @@ def test_the_server_writes_the_contracts_bytes(server, client, error):
         code = ((low * blocks >> 64) << 51 | high % 2**51).to_bytes(width, "little")
     assert add == (6, b"f", b"\1\1\0\1" + code)
     assert (lines == 1) == (error == 0.01)
+
+
+def test_a_rebuild_has_the_contracts_bytes(server, client):
+    for command in ["BF.RESERVE f 0.01 10", "FILTER.BEGIN f WATERMARK 9 TYPE cuckoo",
+                    "FILTER.BACKFILL f 2 WATERMARK 9 ITEMS x", "FILTER.DEGRADE f"]:
+        client(*command.split())
+    header = client("DUMP", "f")[12 + len(b"\5bloom\1"):]
+    client("FILTER.COMMIT", "f", 2), client("FILTER.BEGIN", "f", "WATERMARK", 0)
+    millis = round(1000 * float(client.stats("f")["last_rebuild_seconds"]))
+    client("FILTER.ABORT", "f", 3)
+    server.stop()
+    [segment] = server.dir.glob("wal-*")
+    _, begin, add, watermark, state, commit, _, abort = (
+        (kind, body) for kind, _, body in records(b"".join(x for _, x in frames(segment, b"L"))))
+
+    # The versions, the watermark, the milliseconds, no stand-in; the rebuild; a cuckoo header.
+    assert begin[0] == 13 and begin[1][:11] == bytes([1, 1, 2, 0, 0, 0, 9, 0, 0, 3, 1])
+    size, life = varint(header[43:])
+    assert header[42] == 128 + 1 and life[:size] == bytes([1, 2, 0, 0, 0, 9, 9, 2]) + begin[1][9:]
+    assert add[1][:3] == b"\1\6\1" and [watermark, state] == [(6, b"\1\5\x09"), (6, b"\1\4\1\2")]
+    assert (commit[0], commit[1][0], varint(commit[1][1:])) == (13, 2, (millis, b""))
+    assert abort == (13, b"\3")

@@ -10,6 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("WINNOW_TEST_BIN", ROOT / "build/release/bin"))
 TIMEOUT = 60
+ODD_KEYS = [b"", b"\\empty", b"\\other", b'a"b\\c\n} 1\nforged 1', b"\xff", b"\\xff", "é".encode(),
+            b"\x00", b"k" * 99_999 + b"1", b"k" * 99_999 + b"2"]
 
 
 def free_ports(count):
@@ -25,6 +27,12 @@ def wait_until(condition, seconds=TIMEOUT):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
+
+
+def fetch(url, **options):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(urllib.request.Request(url, **options), timeout=TIMEOUT) as response:
+        return response.read().decode()
 
 
 def encode(*words):
@@ -119,10 +127,7 @@ class Server:
         return Client(("127.0.0.1", self.port))
 
     def get(self, path="/metrics", **options):
-        request = urllib.request.Request(f"http://127.0.0.1:{self.metrics_port}{path}", **options)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(request, timeout=TIMEOUT) as response:
-            return response.read().decode()
+        return fetch(f"http://127.0.0.1:{self.metrics_port}{path}", **options)
 
     def metrics(self):
         lines = (line for line in self.get().splitlines() if not line.startswith("#"))

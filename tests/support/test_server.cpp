@@ -88,6 +88,15 @@ std::string TestClient::bulk(const Words& words) {
   return reply.substr(start, reply.size() - start - 2);
 }
 
+std::string TestClient::stat(const std::string& key, const std::string& name) {
+  const std::string reply = (*this)({"STATS", key});
+  size_t start = reply.find("\n" + name + "\r\n");
+  if (start == std::string::npos) return {};
+  start += name.size() + 3;
+  start = reply[start] == '$' ? reply.find('\n', start) + 1 : start + 1;
+  return reply.substr(start, reply.find('\r', start) - start);
+}
+
 Contents contents_of(TestServer& server) {
   Contents contents;
   KeyAccess keys(server.state().keyspace, kBeforeAllDeadlines);

@@ -55,6 +55,8 @@ class TestClient {
   int64_t integer(const Words& words);
   // The content of a reply that is, or ends in, one bulk string.
   std::string bulk(const Words& words);
+  // One figure of STATS; empty if there is none.
+  std::string stat(const std::string& key, const std::string& name);
   bool is_closed() const { return is_closed_; }
 
  private:

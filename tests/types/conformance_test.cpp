@@ -115,6 +115,21 @@ std::vector<Sample> samples() {
        {{"RF.RESERVE", "k", "0.01", "50", "PREFIXLEN", "3"},
         with_items({"RF.ADD", "k"}, "i", 0, 100)},
        with_items({"RF.MEXISTS", "k"}, "i", 0, 1000)},
+      {"bloom_rebuilding",
+       {{"BF.ADD", "k", "x"},
+        {"FILTER.BEGIN", "k", "WATERMARK", "900", "TYPE", "cuckoo"},
+        {"FILTER.COMPLETE", "k"},
+        with_items({"FILTER.BACKFILL", "k", "2", "WATERMARK", "300", "ITEMS"}, "i", 0, 200),
+        madd},
+       mexists},
+      {"counting_rebuilt",
+       {{"FILTER.BEGIN", "k", "WATERMARK", "0"},
+        {"FILTER.ABORT", "k", "2"},
+        {"FILTER.BEGIN", "k", "WATERMARK", "0", "TYPE", "counting"},
+        {"FILTER.COMMIT", "k", "3"},
+        madd,
+        {"FILTER.DEL", "k", "3", "i1"}},
+       mexists},
       {"cms_wide",
        {{"CMS.INITBYDIM", "k", "20", "3"},
         cms_incrby,
@@ -222,6 +237,8 @@ TEST_P(Conformance, SurvivesDumpCopyAndRename) {
   EXPECT_EQ(other({"RESTORE", "a", "0", payload}), "+OK\r\n");
   EXPECT_EQ(other.send("COPY a b\r\nDEL a\r\nRENAME b k\r\n"), ":1\r\n:1\r\n+OK\r\n");
   EXPECT_TRUE(other(GetParam().query) == answers);
+  // A copy is not complete, and has no rebuild.
+  if (client.stat("k", "state") == "complete") return;
   EXPECT_TRUE(other.bulk({"DUMP", "k"}) == payload);
   expect_sound_and_as_large(other_server);
 }
@@ -233,6 +250,9 @@ TEST_P(Conformance, ItsRecordsGiveTheSameBytesAlsoOverAValueThatHoldsThem) {
   EXPECT_EQ(contents_of(other), contents_of(server));
   ByteReader after_creation(records);
   read_record(after_creation);
+  for (ByteReader in = after_creation; const auto record = read_record(in);) {
+    if (record->kind == RecordKind::kReshape) after_creation = in;
+  }
   EXPECT_TRUE(replayer.apply(after_creation.rest(), Replayer::Base::kWalked));
   EXPECT_EQ(contents_of(other), contents_of(server));
   expect_sound_and_as_large(other);

@@ -10,44 +10,17 @@
 #include <thread>
 #include <vector>
 
+#include "support/filter_kinds.h"
 #include "support/scripted_writes.h"
 #include "types/cuckoo/cuckoo_commands.h"
 
 namespace winnow::test {
 namespace {
 
-struct Kind {
-  std::string name;
-  // What follows the key; "n" stands for the capacity and "p" for the error rate.
-  Words reserve;
-  Words add;
-  std::string query;
-  std::string remove = {};
-  // Its items may be forgotten at any time.
-  bool forgets = false;
-
-  std::string family() const { return add[0].substr(0, add[0].find('.') + 1); }
-  Words reservation(uint64_t capacity, const std::string& error, const char* shards) const {
-    Words words{family() + "RESERVE", "f"};
-    words.insert(words.end(), reserve.begin(), reserve.end());
-    std::ranges::replace(words, std::string("n"), std::to_string(capacity));
-    std::ranges::replace(words, std::string("p"), error);
-    words.insert(words.end(), {"SHARDS", shards});
-    return words;
-  }
-};
-
-std::vector<Kind> lasting_kinds() {
-  return {{"bloom", {"p", "n"}, {"BF.MADD", "f"}, "BF.MEXISTS"},
-          {"window", {"p", "n", "WINDOW", "3600"}, {"BF.MADD", "f"}, "BF.MEXISTS"},
-          {"cuckoo", {"n", "ERROR", "p"}, {"CF.INSERT", "f", "ITEMS"}, "CF.MEXISTS", "CF.DEL"},
-          {"counting", {"p", "n"}, {"CBF.MADD", "f"}, "CBF.MEXISTS", "CBF.DEL"},
-          {"range", {"p", "n"}, {"RF.ADD", "f"}, "RF.MEXISTS"},
-          {"prefix", {"p", "n", "PREFIXLEN", "3"}, {"RF.ADD", "f"}, "RF.MEXISTS"}};
-}
+using Kind = FilterKind;
 
 std::vector<Kind> kinds() {
-  std::vector<Kind> all = lasting_kinds();
+  std::vector<Kind> all = lasting_filter_kinds();
   all.push_back(
       {"brief_window", {"p", "n", "WINDOW", "0.002"}, {"BF.MADD", "f"}, "BF.MEXISTS", "", true});
   return all;
@@ -220,10 +193,10 @@ TEST_P(LastingFilter, OfThoseWhoAddAnItemConcurrentlyExactlyOneIsToldThatItIsNew
   EXPECT_EQ(std::count(told_new.begin(), told_new.end(), 1), kItems);
 }
 
-const auto kNameOf = [](const auto& kind) { return kind.param.name; };
-INSTANTIATE_TEST_SUITE_P(Kinds, FilterModel, testing::ValuesIn(kinds()), kNameOf);
-INSTANTIATE_TEST_SUITE_P(Kinds, LastingFilter, testing::ValuesIn(lasting_kinds()), kNameOf);
-INSTANTIATE_TEST_SUITE_P(Kinds, FilterConcurrent, testing::ValuesIn(kinds()), kNameOf);
+INSTANTIATE_TEST_SUITE_P(Kinds, FilterModel, testing::ValuesIn(kinds()), kNameOfKind);
+INSTANTIATE_TEST_SUITE_P(Kinds, LastingFilter, testing::ValuesIn(lasting_filter_kinds()),
+                         kNameOfKind);
+INSTANTIATE_TEST_SUITE_P(Kinds, FilterConcurrent, testing::ValuesIn(kinds()), kNameOfKind);
 
 TEST(ParallelWrite, ThatWaitsForItsShardReachesASnapshotThatBeganMeanwhile) {
   TestServer server;

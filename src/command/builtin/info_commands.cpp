@@ -124,7 +124,7 @@ void modules_section(const Call& /*call*/, InfoText& info) {
 void command_stats_section(const Call& call, InfoText& info) {
   const auto totals = call.server.counters.totals();
   for (const CommandRow& row : call.server.commands.rows()) {
-    const auto [calls, nanos] = totals[row.id];
+    const auto& [calls, nanos, by_time] = totals[row.id];
     if (calls == 0) continue;
     info.field(fmt::format("cmdstat_{}", row.name),
                fmt::format("calls={},usec={},usec_per_call={:.2f}", calls, nanos / 1000,

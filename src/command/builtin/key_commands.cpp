@@ -115,7 +115,9 @@ void scan(Call& call) {
 void stats(Call& call) {
   const Entry* entry = call.keys.find(call.key);
   if (entry == nullptr) return call.reply.error("ERR no such key");
-  write_stats(call.reply, stats_of(*entry));
+  Stats figures;
+  read_stats(*entry, figures);
+  write_stats(call.reply, figures);
 }
 
 void validate(Call& call) {

@@ -25,7 +25,7 @@ void run_queued(Call& exec, const CommandRow& command, resp::Args args) {
   Call call{command, {&request, 1}, key, exec.keys, exec.reply, exec.client, exec.server};
   invoke(call, command.handler);
   // Its time is counted as EXEC's.
-  exec.server.counters.add(command.id, 1, 0);
+  exec.server.counters.add_untimed(command.id);
 }
 
 void serve_waiters(Call& exec) {
@@ -60,6 +60,17 @@ bool is_long(const Call& exec) {
   return items > kMaxLoopItems || bytes > kMaxLoopBytes || may_be_slow;
 }
 
+// Nor can it wait by itself.
+bool must_wait_for_snapshot(const Call& exec) {
+  bool must_wait = false;
+  exec.client.transaction.for_each([&](const CommandRow& command, resp::Args args) {
+    const Entry* entry = command.has(kReshapes) ? exec.keys.find(exec.keys.key(args[1])) : nullptr;
+    must_wait |= entry != nullptr && exec.keys.awaits_snapshot(*entry) &&
+                 !exec.keys.hold_off_snapshots(*entry);
+  });
+  return must_wait;
+}
+
 void exec(Call& call) {
   Transaction& transaction = call.client.transaction;
   if (!transaction.is_open()) return call.reply.error("ERR EXEC without MULTI");
@@ -68,6 +79,7 @@ void exec(Call& call) {
     return call.reply.error("EXECABORT Transaction discarded because of previous errors.");
   }
   if (call.move_to_background_if(!transaction.lock(call.keys))) return;
+  if (call.try_again_soon_if(must_wait_for_snapshot(call))) return;
   if (call.is_on_event_loop && call.move_to_background_if(is_long(call))) return;
   call.keys.read_clock();
   if (transaction.watches_hold(call.keys.now())) {

@@ -108,6 +108,7 @@ void restore(Call& call) {
   const Status loaded = loader.take(payload);
   auto entry = loaded ? loader.finish(call.keys) : loaded.error();
   if (!entry) return call.reply.error(entry.error());
+  if (Value* value = (*entry)->value()) value->disclaim(call.keys.budget());
   Entry& restored = call.keys.install(call.key, std::move(*entry), std::nullopt);
   if (deadline) expire_at(call, restored, *deadline);
   call.reply.ok();
@@ -125,15 +126,6 @@ std::optional<Result<NewEntry>> copy_live(Call& call, size_t source_bytes, Key t
   if (!*saved) return std::nullopt;
   loan.reset();
   return loader.finish(call.keys);
-}
-
-// A large copy is logged as an operation, which needs a source that no snapshot awaits. Gives a
-// hold that keeps the next snapshot from starting, or none if the copy must wait.
-std::shared_lock<RwLock> hold_off_snapshots(Call& call, const Entry& source) {
-  Keyspace& keyspace = call.server.keyspace;
-  if (!call.keys.awaits_snapshot(source)) return {keyspace.era_lock(), std::try_to_lock};
-  keyspace.followed_keys().follow(call.key.name);
-  return {};
 }
 
 void copy(Call& call) {
@@ -157,7 +149,7 @@ void copy(Call& call) {
       call.reply.integer(0);
       return true;
     }
-    const auto hold = is_live ? hold_off_snapshots(call, *source) : std::shared_lock<RwLock>();
+    const auto hold = is_live ? call.keys.hold_off_snapshots(*source) : std::shared_lock<RwLock>();
     if (call.try_again_soon_if(is_live && !hold)) return true;
     auto entry = is_live ? copy_live(call, source->memory_bytes(), target)
                          : copy_entry(*source, target, call.keys);

@@ -157,7 +157,19 @@ BloomLayerShape plan_bloom_layer(const FilterParams& params, uint64_t index, uin
 double bloom_layer_error(const BloomLayerShape& shape, uint64_t items) {
   const double load =
       static_cast<double>(items) * shape.lines / static_cast<double>(shape.blocks());
-  return std::pow(line_error(shape.bits_per_line, load), shape.lines);
+  // The sum takes half a microsecond, and a scrape of many small filters meets the same few loads.
+  struct Remembered {
+    double load;
+    uint32_t layout;
+    double error;
+  };
+  thread_local std::array<Remembered, 1024> remembered{};
+  const uint32_t layout = (uint32_t{shape.lines} << 8U) | shape.bits_per_line;
+  Remembered& slot = remembered[multiply_high(
+      (std::bit_cast<uint64_t>(load) + layout) * 0x9e3779b97f4a7c15, remembered.size())];
+  if (slot.load != load || slot.layout != layout)
+    slot = {load, layout, std::pow(line_error(shape.bits_per_line, load), shape.lines)};
+  return slot.error;
 }
 
 double bloom_error_of_growth(const FilterParams& params, uint64_t index) {

@@ -209,6 +209,7 @@ void CountingFilter::prefetch(std::string_view item) const {
 
 CountingFilter::CounterCensus CountingFilter::census(FilterHost& host) const {
   CounterCensus census;
+  const size_t newest = newest_layer();
   uint64_t distinct_in_newest = 0;
   for_each_segment(host, [&](size_t layer, uint64_t segment) {
     const LayerShape& shape = layers()[layer].shape;
@@ -219,12 +220,13 @@ CountingFilter::CounterCensus CountingFilter::census(FilterHost& host) const {
     census.saturated += header.saturated;
     const auto seen =
         static_cast<uint64_t>(std::round(bloom_items_seen(as_bloom(shape), header.load)));
-    distinct_in_newest += layer == newest_layer() ? std::min(seen, items) : 0;
+    census.occupancy += std::min(seen, items);
+    distinct_in_newest += layer == newest ? std::min(seen, items) : 0;
     census.estimated_error +=
         bloom_layer_error(as_bloom(shape), seen) / static_cast<double>(shape.segments);
   });
   // Copies take no room, and what is deleted from an older layer leaves none.
-  const uint64_t capacity = layers()[newest_layer()].shape.capacity;
+  const uint64_t capacity = layers()[newest].shape.capacity;
   census.capacity = census.items + capacity - std::min(capacity, distinct_in_newest);
   return census;
 }

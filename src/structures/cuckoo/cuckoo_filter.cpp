@@ -369,6 +369,7 @@ Census CuckooFilter::census(FilterHost& host) const {
     const cuckoo::Header& header = table.spot_in(segment).header();
     census.capacity += header.number;
     census.items += header.load + header.number;
+    census.occupancy += header.load;
     census.estimated_error += table.error_at(header.load);
   });
   return census;

@@ -394,7 +394,12 @@ Census RangeFilter::census(FilterHost& host) const {
     entries_in_newest += index == newest_layer() ? layer.load(segment) : 0;
     census.estimated_error += layer.load(segment) * numbers_covered(reach().max_range) / numbers;
   });
+  census.occupancy = census.items;
   if (!holds_strings()) return census;
+  census.occupancy = std::min(
+      counter(), static_cast<uint64_t>(static_cast<double>(census.items) /
+                                       entries_for(params().capacity, reach().prefix_bytes) *
+                                       static_cast<double>(params().capacity)));
   // Shared prefixes leave room for more strings.
   const uint64_t capacity = layers()[newest_layer()].shape.capacity;
   const double used =

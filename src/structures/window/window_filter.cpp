@@ -254,6 +254,7 @@ Census WindowFilter::census(Millis now, FilterHost& host) const {
     const Table table(*this, layer, kTagBits);
     const uint64_t entries = live_entries(table.spot_in(segment).header(), generation);
     census.items += entries;
+    census.occupancy += entries;
     census.estimated_error += table.error_at(entries);
   });
   return census;

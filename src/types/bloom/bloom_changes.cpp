@@ -63,8 +63,8 @@ class ItemCode {
 }  // namespace
 
 void BloomValue::record_adds(std::span<const Hash128> hashes, std::span<const AddOutcome> outcomes,
-                             bool all, KeyAccess& keys, Key key) const {
-  if (!keys.is_recording()) return;
+                             bool all, const FilterWrite& write) const {
+  if (!write.keys.is_recording()) return;
   std::string head = head_of(Change::kAdds);
   ByteWriter(head).put_varint(filter_.layer_count() - 1);
   ByteWriter(head).put_varint(filter_.items());
@@ -79,16 +79,16 @@ void BloomValue::record_adds(std::span<const Hash128> hashes, std::span<const Ad
         size += code.bytes();
       }
     }
-    if (size != 0) keys.record_change(key, kType, head, {kept.data(), size});
+    if (size != 0) write.record(head, {kept.data(), size});
   }
 }
 
-void BloomValue::record_growth(KeyAccess& keys, Key key) const {
+void BloomValue::record_growth(const FilterWrite& write) const {
   std::string change = head_of(Change::kGrowth);
   ByteWriter out(change);
   out.put_varint(filter_.layer_count() - 1);
   bloom::put_shape(out, filter_.newest_layer().shape);
-  keys.record_change(key, kType, change, {});
+  write.record(change);
 }
 
 Status BloomValue::apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) {

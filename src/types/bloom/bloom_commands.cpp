@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -21,10 +20,7 @@ Design read_design(const Call& call, ArgReader& args) {
   std::optional<WindowFilter::Millis> window;
   const Reservation reservation = read_reservation(call, args, [&] {
     if (!args.take("window")) return false;
-    constexpr double kFarTooLong = 1e12;
-    const double seconds =
-        std::clamp(args.real("ERR window must be a number of seconds"), 0.0, kFarTooLong);
-    window = WindowFilter::Millis(std::llround(seconds * 1000));
+    window = read_window(args);
     return true;
   });
   if (args.has_failed()) return {};
@@ -35,57 +31,11 @@ Design read_design(const Call& call, ArgReader& args) {
 
 void reserve(Call& call) { reserve_filter(call, read_design, kTypes); }
 
-// False if the handler must return: it has replied, or moves to the background.
-bool prepare_to_add(Call& call, const BloomValue& filter, size_t items) {
-  return prepare_to_write(call, filter, filter.is_slow_to_write(items));
-}
-
-// True if the key holds a windowed filter, and the handler must return.
-bool add_to_window(Call& call, const ItemBatch& batch) {
-  return value_as<WindowValue>(call.keys.find(call.key)) != nullptr &&
-         WindowValue::add(call, batch) != Written::kNoFilter;
-}
-
-// A missing filter is created with `params`, if there are any.
-void add_items(Call& call, const ItemBatch& batch, const std::optional<FilterParams>& params) {
-  const resp::Args items = batch.items();
-  Answers<AddOutcome> answers(items.size());
-  const std::span<AddOutcome> outcomes = answers.span();
-  // A lone event loop has nobody to share the filter with, and saves the shard locks.
-  const bool shares = call.server.settings.threads > 1 || !call.is_on_event_loop;
-  if (shares && !call.keys.is_exclusive()) {
-    if (auto* filter = value_as<BloomValue>(call.keys.find(call.key))) {
-      if (!prepare_to_add(call, *filter, items.size())) return;
-      if (filter->try_add_in_parallel(items, outcomes, call.keys, call.key)) {
-        call.keys.note_write(call.key);
-        return reply_with_outcomes(call, batch, outcomes, {});
-      }
-    } else if (add_to_window(call, batch)) {
-      return;
-    }
-  }
-  if (!call.keys.is_exclusive() && call.move_to_background_if(!call.keys.relock_exclusive()))
-    return;
-  auto* filter = value_as<BloomValue>(call.keys.find(call.key));
-  if (filter == nullptr) {
-    if (add_to_window(call, batch)) return;
-    const bool creates = params && call.keys.find(call.key) == nullptr;
-    if (creates &&
-        !install_value(call, BloomValue::create(*params, call.keys.now(), call.keys.budget())))
-      return;
-    filter = find_filter<BloomValue>(call);
-  }
-  // If this moves the call, it runs again and finds the filter that it made.
-  if (filter == nullptr || !prepare_to_add(call, *filter, items.size())) return;
-  const uint64_t items_before = filter->filter().items();
-  const Status room = filter->add(items, outcomes, call.keys, call.key);
-  if (room || filter->filter().items() != items_before) call.keys.note_write(call.key);
-  reply_with_outcomes(call, batch, outcomes, room);
-}
-
 template <bool kAsArrays>
 void add(Call& call) {
-  add_items(call, ItemBatch(call, 2, kAsArrays), default_params(call));
+  add_and_reply(call, kTypes, ItemBatch(call, 2, kAsArrays), [&] {
+    return BloomValue::create(default_params(call), call.keys.now(), call.keys.budget());
+  });
 }
 
 void insert(Call& call) {
@@ -115,17 +65,17 @@ void insert(Call& call) {
   if (!args.more()) args.fail(wrong_arity_error(call.command.name));
   if (args.refused(call.reply)) return;
   if (is_nonscaling) params.expansion = 0;
-  add_items(call, ItemBatch(call, call.args.size() - args.rest().size(), true),
-            creates ? std::optional(params) : std::nullopt);
+  const auto create = [&] {
+    return BloomValue::create(params, call.keys.now(), call.keys.budget());
+  };
+  add_and_reply(call, kTypes, ItemBatch(call, call.args.size() - args.rest().size(), true),
+                creates ? create : CreateFilter());
 }
 
 // As in RedisBloom, a key that holds no Bloom filter holds no item.
 template <bool kAsArrays>
 void exists(Call& call) {
-  const auto* filter = value_as<BloomValue>(call.keys.find(call.key));
-  if (filter == nullptr) return query_items<WindowValue>(call, kAsArrays);
-  reply_with_answers(call, ItemBatch(call, 2, kAsArrays),
-                     [&](Items items, std::span<bool> found) { filter->query(items, found); });
+  query_items(call, usable_filter(call, kTypes), kAsArrays);
 }
 
 constexpr auto kInfoOptions =
@@ -218,12 +168,16 @@ void merge(Call& call) {
     values.push_back(value_as<BloomValue>(entry));
     bytes += entry->memory_bytes();
   }
+  FilterValue* old = as_filter(target);
+  if (old != nullptr && old->rebuild() != nullptr)
+    return call.reply.error("ERR a merge cannot reach the next version: end the rebuild first");
   if (call.move_to_background_if(bytes > kMaxLoopBytes)) return;
-  const UnixMillis created_at = target != nullptr ? values.front()->created_at() : call.keys.now();
-  auto merged = BloomValue::merge(values, created_at, call.keys.budget());
-  if (merged && target != nullptr)
-    static_cast<BloomValue&>(**merged).take_query_counts(*values.front());
-  const Status stored = replace_value(call, std::move(merged));
+  const auto origin = old != nullptr ? FilterValue::Origin{old->created_at(), old->state()}
+                                     : FilterValue::Origin{call.keys.now()};
+  auto merged = BloomValue::merge(values, origin, call.keys.budget());
+  const Status stored = replace_value(call, std::move(merged), [&](Value& value) {
+    if (old != nullptr) static_cast<FilterValue&>(value).succeed(*old);
+  });
   stored ? call.reply.ok() : call.reply.error(stored.error());
 }
 

@@ -42,7 +42,7 @@ char* block_bytes(const BloomLayer& layer, uint64_t block) {
 }  // namespace
 
 // Any bits are a sound filter.
-Result<Value::Cursor> BloomValue::validate_part(Cursor /*cursor*/, Bookmark& /*bookmark*/) const {
+Result<Value::Cursor> BloomValue::validate_layers(Cursor /*cursor*/) const {
   for (size_t i = 0; i < filter_.layer_count(); ++i) {
     if (const Status valid = validate(filter_.layer(i).shape); !valid) return valid.error();
   }
@@ -62,11 +62,10 @@ Result<OwnedValue> BloomValue::load_header(ByteReader& in, MemoryBudget& budget)
   const BloomLayerShape first = get_shape(in);
   if (!in.ok() || !in.rest().empty()) return bad_data();
   if (const Status valid = validate(first); !valid) return valid.error();
-  return allocate(prelude->params, first, prelude->origin, budget);
+  return with_life(allocate(prelude->params, first, prelude->origin, budget), *prelude, budget);
 }
 
-Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, Bookmark& /*bookmark*/,
-                                             ByteWriter& out) const {
+Result<Value::Cursor> BloomValue::save_own_piece(Cursor cursor, ByteWriter& out) const {
   const auto started = start_piece(cursor, out);
   if (!started) return started.error();
   const uint64_t position = *started;
@@ -89,7 +88,7 @@ Result<Value::Cursor> BloomValue::save_piece(Cursor cursor, Bookmark& /*bookmark
   if (!is_last) return cursor_at(position + end - place.block);
   // A filter that is itself loading has counted nothing yet.
   out.put(std::max(filter_.items(), filter_.capacity() - layer.shape.capacity));
-  if (is_loading()) out.put(awaited_piece());
+  if (awaited_piece() != kNoMorePieces) out.put(awaited_piece());
   return kNoMorePieces;
 }
 

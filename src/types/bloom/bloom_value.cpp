@@ -54,9 +54,8 @@ Result<OwnedValue> BloomValue::allocate(const FilterParams& params, const BloomL
   return value;
 }
 
-Result<OwnedValue> BloomValue::merge(std::span<const BloomValue* const> values,
-                                     UnixMillis created_at, MemoryBudget& budget) {
-  Origin origin{created_at};
+Result<OwnedValue> BloomValue::merge(std::span<const BloomValue* const> values, Origin origin,
+                                     MemoryBudget& budget) {
   std::vector<const BloomFilter*> filters;
   filters.reserve(values.size());
   for (const BloomValue* value : values) {
@@ -76,7 +75,7 @@ Result<OwnedValue> BloomValue::merge(std::span<const BloomValue* const> values,
 }
 
 Result<OwnedValue> BloomValue::make_stand_in(MemoryBudget& budget) {
-  return create({}, unix_millis(), budget);
+  return as_stand_in(create({}, unix_millis(), budget), budget);
 }
 
 bool BloomValue::degrade() {
@@ -84,22 +83,26 @@ bool BloomValue::degrade() {
   return FilterValue::degrade();
 }
 
-size_t BloomValue::memory_bytes() const {
+size_t BloomValue::own_bytes() const {
   return heap_size(sizeof(BloomValue)) + filter_.memory_bytes();
 }
 
-void BloomValue::add_stats(Stats& stats) const {
-  const BloomLayerShape newest = filter_.newest_layer().shape;
-  add_filter_stats({.capacity = filter_.capacity(),
-                    .items = filter_.items(),
-                    .estimated_error = filter_.estimated_error(),
-                    .shards = newest.shards,
-                    .layers = filter_.layer_count()},
-                   stats);
-  add_layout(newest, stats);
+FilterValue::Figures BloomValue::figures() const {
+  return {.capacity = filter_.capacity(),
+          .items = filter_.items(),
+          .estimated_error = filter_.estimated_error(),
+          .shards = filter_.newest_layer().shape.shards,
+          .layers = filter_.layer_count(),
+          .reserved_capacity = params().capacity,
+          .occupancy = filter_.items()};
 }
 
-bool BloomValue::is_slow_to_write(size_t items) const {
+void BloomValue::add_stats(Stats& stats) const {
+  add_filter_stats(figures(), stats);
+  add_layout(filter_.newest_layer().shape, stats);
+}
+
+bool BloomValue::is_slow_to_take(size_t items) const {
   const uint64_t bytes = filter_.newest_layer().shape.bytes();
   const bool may_grow = filter_.items() + items > filter_.capacity();
   return !filter_.is_warm() || (may_grow && bytes * filter_.params().expansion >= kColdArrayBytes);
@@ -109,27 +112,24 @@ void BloomValue::prefetch(Items items) const {
   for (const std::string_view item : items) filter_.prefetch(item);
 }
 
-void BloomValue::query(Items items, std::span<bool> found) const {
-  answer(found, [&] { return filter_.contains(items, found); });
-}
-
 Status BloomValue::grow(const BloomLayerShape& shape, MemoryBudget& budget) {
   return budget.spend(filter_.bytes_to_grow(shape), [&] { filter_.grow(shape); });
 }
 
-Status BloomValue::add(Items items, std::span<AddOutcome> outcomes, KeyAccess& keys, Key key) {
+Status BloomValue::add(const Additions& additions, const FilterWrite& write) {
+  if (!write.keys.is_exclusive())
+    return try_add_in_parallel(additions, write) ? Status{} : Error{"a shared filter cannot grow"};
   const auto make_room = [&](const BloomLayerShape& shape) {
-    Status grown = grow(shape, keys.budget());
-    if (grown) record_growth(keys, key);
+    Status grown = grow(shape, write.keys.budget());
+    if (grown) record_growth(write);
     return grown;
   };
-  const auto witness = [&](auto hashes, auto some) { record_adds(hashes, some, false, keys, key); };
-  return filter_.add(items, outcomes, std::ref(make_room), std::ref(witness));
+  const auto witness = [&](auto hashes, auto some) { record_adds(hashes, some, false, write); };
+  return filter_.add(additions.items, additions.outcomes, std::ref(make_room), std::ref(witness));
 }
 
-bool BloomValue::try_add_in_parallel(Items items, std::span<AddOutcome> outcomes, KeyAccess& keys,
-                                     Key key) {
-  if (filter_.newest_layer().shape.shards == 1) return false;
+bool BloomValue::try_add_in_parallel(const Additions& additions, const FilterWrite& write) {
+  const Items items = additions.items;
   const ShardLocks locks(this);
   std::atomic<uint64_t>& under_way = locks.adds_under_way();
   // A thread counts and commits its adds before it withdraws them here. So none is missed by both
@@ -138,10 +138,10 @@ bool BloomValue::try_add_in_parallel(Items items, std::span<AddOutcome> outcomes
   const uint64_t claimed = under_way.fetch_add(items.size()) + items.size();
   const bool fits = claimed + filter_.items() <= filter_.capacity();
   const auto witness = [&](auto hashes, auto some) {
-    if (keys.is_recording()) record_adds(hashes, some, under_way != items.size(), keys, key);
+    if (write.keys.is_recording()) record_adds(hashes, some, under_way != items.size(), write);
   };
-  if (fits) filter_.add_in_parallel(items, outcomes, locks, std::ref(witness));
-  keys.commit();
+  if (fits) filter_.add_in_parallel(items, additions.outcomes, locks, std::ref(witness));
+  write.keys.commit();
   under_way.fetch_sub(items.size());
   return fits;
 }

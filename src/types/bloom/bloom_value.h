@@ -25,53 +25,57 @@ class BloomValue final : public FilterValue {
                                    MemoryBudget& budget);
 
   // The union, with the parameters of the first. It is degraded if any of them is.
-  static Result<OwnedValue> merge(std::span<const BloomValue* const> values, UnixMillis created_at,
+  static Result<OwnedValue> merge(std::span<const BloomValue* const> values, Origin origin,
                                   MemoryBudget& budget);
 
   const BloomFilter& filter() const { return filter_; }
 
-  // Under the shared lock.
-  void query(Items items, std::span<bool> found) const;
-  // Under the shared lock. False, with nothing done, if these adds need the exclusive one.
-  [[nodiscard]] bool try_add_in_parallel(Items items, std::span<AddOutcome> outcomes,
-                                         KeyAccess& keys, Key key);
-  // Under the exclusive lock. An error says why the items marked kNoRoom were refused.
-  Status add(Items items, std::span<AddOutcome> outcomes, KeyAccess& keys, Key key);
+  const FilterParams& params() const override { return filter_.params(); }
+  Figures figures() const override;
+  size_t find(const Call& /*call*/, Items items, std::span<bool> found) const override {
+    return filter_.contains(items, found);
+  }
+  bool writes_in_parallel(const Call& /*call*/) const override {
+    return filter_.newest_layer().shape.shards > 1;
+  }
+  // It adds all of the items, or under the shared lock perhaps none.
+  Status add(const Additions& additions, const FilterWrite& write) override;
 
   const ValueType& type() const override { return kType; }
-  size_t memory_bytes() const override;
   void add_stats(Stats& stats) const override;
-  bool is_slow_to_write(size_t items) const override;
   void prefetch(Items items) const override;
-  void warm_up() const override { filter_.warm_up(); }
   bool degrade() override;
-
   // bloom_format.cpp
   void save_header(ByteWriter& out) const override;
-  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
-  Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const override;
 
  private:
   BloomValue(BloomFilter filter, const Origin& origin)
       : FilterValue(origin), filter_(std::move(filter)) {}
 
-  const FilterParams& params() const override { return filter_.params(); }
+  size_t own_bytes() const override;
+  bool is_slow_to_take(size_t items) const override;
+  void warm_up_layers() const override { filter_.warm_up(); }
+  bool try_add_in_parallel(const Additions& additions, const FilterWrite& write);
   static Result<OwnedValue> allocate(const FilterParams& params, const BloomLayerShape& first,
                                      const Origin& origin, MemoryBudget& budget);
-  static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget);
   static Result<OwnedValue> make_stand_in(MemoryBudget& budget);
   bool can_grow() const {
     return filter_.params().expansion != 0 && filter_.layer_count() < BloomFilter::kMaxLayers;
   }
   Status grow(const BloomLayerShape& shape, MemoryBudget& budget);
+
+  // bloom_format.cpp
+  static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget);
+  Result<Cursor> validate_layers(Cursor cursor) const override;
+  Result<Cursor> save_own_piece(Cursor cursor, ByteWriter& out) const override;
   Result<PieceEnd> write_piece(uint64_t position, ByteReader& in, MemoryBudget& budget) override;
 
   // bloom_changes.cpp
   Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) override;
   // Of the items that a witness saw, records the added ones, or with `all` every one.
   void record_adds(std::span<const Hash128> hashes, std::span<const AddOutcome> outcomes, bool all,
-                   KeyAccess& keys, Key key) const;
-  void record_growth(KeyAccess& keys, Key key) const;
+                   const FilterWrite& write) const;
+  void record_growth(const FilterWrite& write) const;
   Status apply_adds(ByteReader& in);
   Status apply_growth(ByteReader& in, MemoryBudget& budget);
 

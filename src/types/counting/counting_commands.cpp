@@ -1,12 +1,13 @@
 #include "types/counting/counting_commands.h"
 
 #include <array>
-#include <optional>
 
-#include "types/layered/layered_commands.h"
+#include "types/filter/filter_commands.h"
 
 namespace winnow {
 namespace {
+
+constexpr std::array kTypes{&CountingValue::kType};
 
 Design read_design(const Call& call, ArgReader& args) {
   const Reservation reservation = read_reservation(call, args, [] { return false; });
@@ -14,35 +15,33 @@ Design read_design(const Call& call, ArgReader& args) {
                                args);
 }
 
-void reserve(Call& call) { reserve_filter(call, read_design, std::array{&CountingValue::kType}); }
+void reserve(Call& call) { reserve_filter(call, read_design, kTypes); }
 
 template <bool kAsArrays>
 void add(Call& call) {
-  const ItemBatch batch(call, 2, kAsArrays);
-  Adds<CountingValue> adds(call, batch.items().size());
-  const bool has_run = adds.run_or_create(
-      [&](CountingFilter& filter, auto outcomes, FilterHost& host) {
-        return filter.add_pending(batch.items(), outcomes, host);
-      },
-      [&] { return CountingFilter::plan(default_params(call)); });
-  if (has_run) reply_with_outcomes(call, batch, adds.outcomes(), adds.room());
+  add_and_reply(call, kTypes, ItemBatch(call, 2, kAsArrays), [&] {
+    return CountingValue::create(CountingFilter::plan(default_params(call)), call.keys.now(),
+                                 call.keys.budget());
+  });
 }
 
 template <bool kAsArrays>
 void exists(Call& call) {
-  if (refuse_other_type<CountingValue>(call)) return;
-  query_items<CountingValue>(call, kAsArrays);
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (!refuse_other_type(call, filter)) query_items(call, filter, kAsArrays);
 }
 
 void del(Call& call) {
-  if (remove_items<CountingValue>(call) == Written::kNoFilter &&
-      !refuse_other_type<CountingValue>(call)) {
+  const auto find = [&] { return usable_filter(call, kTypes); };
+  if (remove_items(call, ItemBatch(call, 2, false), find) == Written::kNoFilter &&
+      !refuse_other_type(call, nullptr)) {
     call.refuse_all(kNotFound);
   }
 }
 
 void count(Call& call) {
-  if (!refuse_other_type<CountingValue>(call)) count_items<CountingValue>(call);
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (!refuse_other_type(call, filter)) count_items(call, filter);
 }
 
 void info(Call& call) {
@@ -81,16 +80,21 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-const ValueType CountingValue::kType{.name = "counting",
-                                     .id = 4,
-                                     .redis_name = "counting",
-                                     .family = kFilterFamily,
-                                     .format_version = 1,
-                                     .load_header = load_header,
-                                     .make_stand_in = [](MemoryBudget& budget) {
-                                       return create(CountingFilter::plan({}), unix_millis(),
-                                                     budget);
-                                     }};
+const ValueType CountingValue::kType{
+    .name = "counting",
+    .id = 4,
+    .redis_name = "counting",
+    .family = kFilterFamily,
+    .format_version = 1,
+    .load_header = load_header,
+    .make_stand_in = [](MemoryBudget& budget) {
+      return as_stand_in(create(CountingFilter::plan({}), unix_millis(), budget), budget);
+    }};
+
+Status CountingValue::add(const Additions& additions, const FilterWrite& write) {
+  WritingHost host(write, filter());
+  return filter().add_pending(additions.items, additions.outcomes, host);
+}
 
 void CountingValue::add_layout(const LayerShape& shape, Stats& stats) {
   stats.push_back({"counters_per_item", uint64_t{shape.step} * shape.bits});
@@ -98,7 +102,7 @@ void CountingValue::add_layout(const LayerShape& shape, Stats& stats) {
 
 void CountingValue::add_stats(Stats& stats) const {
   const auto counted = census();
-  add_figures(counted, stats);
+  add_figures(figures_of(counted), stats);
   stats.insert(stats.end(),
                {{"counters", counted.counters}, {"saturated_counters", counted.saturated}});
 }

@@ -6,11 +6,12 @@
 
 namespace winnow {
 
-class CountingValue final : public LayeredValueOf<CountingValue, CountingFilter> {
+class CountingValue final : public DeletingValueOf<CountingValue, CountingFilter> {
  public:
   static const ValueType kType;
-  using LayeredValueOf::LayeredValueOf;
+  using DeletingValueOf::DeletingValueOf;
 
+  Status add(const Additions& additions, const FilterWrite& write) override;
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override;
 };

@@ -2,38 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <chrono>
 #include <optional>
+#include <string>
 #include <thread>
+#include <vector>
 
-#include "types/layered/layered_commands.h"
+#include "types/filter/filter_commands.h"
 
 namespace winnow {
 namespace {
 
 using Blueprint = LayeredFilter::Blueprint;
-using Copies = CuckooFilter::Copies;
 
-constexpr uint64_t kDefaultBucketSize = 2;
-constexpr uint64_t kDefaultMaxIterations = 20;
+constexpr uint64_t kDefaultBucketSize = CuckooValue::kDefaultBucketSize;
 constexpr std::array kTypes{&CuckooValue::kType};
-
-FilterParams default_cuckoo_params(const Call& call) {
-  const Settings& settings = call.server.settings;
-  return {.capacity = settings.cuckoo_capacity,
-          .error = settings.cuckoo_error,
-          .expansion = static_cast<uint32_t>(settings.cuckoo_expansion)};
-}
-
-Result<Blueprint> plan(FilterParams params, uint64_t bucket_size = kDefaultBucketSize,
-                       uint64_t max_iterations = kDefaultMaxIterations) {
-  if (params.expansion != 0) params.expansion = std::bit_ceil(params.expansion);
-  auto blueprint = CuckooFilter::plan(params);
-  if (blueprint) blueprint->options = {bucket_size, max_iterations};
-  return blueprint;
-}
 
 // One of RedisBloom's numbered options. It checks them in an order of its own, and takes the first
 // of a repeated one.
@@ -60,10 +46,10 @@ struct NumberOption {
 };
 
 Design read_design(const Call& call, ArgReader& args) {
-  Reservation reservation{default_cuckoo_params(call)};
+  Reservation reservation{CuckooValue::default_params(call)};
   FilterParams& params = reservation.params;
   params.capacity = static_cast<uint64_t>(args.integer("Bad capacity"));
-  NumberOption iterations{"MAXITERATIONS", 1, 65535, kDefaultMaxIterations};
+  NumberOption iterations{"MAXITERATIONS", 1, 65535, CuckooValue::kDefaultOptions[1]};
   NumberOption bucket_size{"BUCKETSIZE", 1, 255, kDefaultBucketSize};
   NumberOption expansion{"EXPANSION", 0, FilterParams::kMaxExpansion, params.expansion};
   while (args.more()) {
@@ -79,7 +65,7 @@ Design read_design(const Call& call, ArgReader& args) {
       "Capacity must be in the range [2 * BUCKETSIZE, 1073741824]");
   if (args.has_failed()) return {};
   params.expansion = static_cast<uint32_t>(expansion.value);
-  return CuckooValue::design(plan(params, bucket_size.value, iterations.value),
+  return CuckooValue::design(CuckooValue::plan(params, {bucket_size.value, iterations.value}),
                              reservation.deadline, args);
 }
 
@@ -89,36 +75,42 @@ void reserve(Call& call) {
 }
 
 // A missing filter is created with `params`, if there are any.
-bool add_items(Adds<CuckooValue>& adds, Items items, Copies copies,
-               const std::optional<FilterParams>& params) {
-  return adds.run_or_create(
-      [&](CuckooFilter& filter, auto outcomes, FilterHost& host) {
-        return filter.add_pending(items, outcomes, host, copies);
-      },
-      [&] { return params ? std::optional(plan(*params)) : std::nullopt; });
+std::optional<Status> add_copies(Call& call, const Additions& additions,
+                                 const std::optional<FilterParams>& params) {
+  const auto create = [&] {
+    return CuckooValue::create(CuckooValue::plan(*params), call.keys.now(), call.keys.budget());
+  };
+  auto room = add_items(call, kTypes, additions, params ? create : CreateFilter());
+  // After a rebuild, the filter may be of a type that tells of repeats.
+  if (additions.repeats == Repeats::kCountedAsNew)
+    std::ranges::replace(additions.outcomes, AddOutcome::kPresent, AddOutcome::kAdded);
+  return room;
 }
 
 // RedisBloom has its own words for a filter that may not grow. Any other limit names itself.
 bool is_only_full(const Call& call, const Status& room) {
   return !room && room.error().kind != Error::Kind::kOverMemoryLimit &&
-         value_as<CuckooValue>(call.keys.find(call.key))->filter().params().expansion == 0;
+         usable_filter(call, kTypes)->params().expansion == 0;
 }
 
-template <Copies kCopies>
+template <Repeats kRepeats>
 void add(Call& call) {
   const ItemBatch batch(call, 2, false);
-  Adds<CuckooValue> adds(call, batch.items().size());
-  if (!add_items(adds, batch.items(), kCopies, default_cuckoo_params(call))) return;
-  if (!is_only_full(call, adds.room()))
-    return write_outcomes(call.reply, adds.outcomes(), adds.room());
-  for (const AddOutcome outcome : adds.outcomes()) {
-    outcome == AddOutcome::kNoRoom ? call.reply.error("Filter is full")
+  Outcomes outcomes(batch.items().size());
+  const auto room = add_copies(call, {batch.items(), outcomes.span(), kRepeats},
+                               CuckooValue::default_params(call));
+  if (!room) return;
+  if (*room) return call.reply.booleans<AddOutcome>(outcomes.span());
+  const std::string refusal =
+      is_only_full(call, *room) ? "Filter is full" : resp::error_text(room->error());
+  for (const AddOutcome outcome : outcomes.span()) {
+    outcome == AddOutcome::kNoRoom ? call.reply.error(refusal)
                                    : call.reply.boolean(outcome == AddOutcome::kAdded);
   }
 }
 
 std::optional<FilterParams> read_insert_options(const Call& call, ArgReader& args) {
-  FilterParams params = default_cuckoo_params(call);
+  FilterParams params = CuckooValue::default_params(call);
   bool creates = true;
   while (args.more() && !args.take("items")) {
     if (args.take("capacity")) {
@@ -136,21 +128,22 @@ std::optional<FilterParams> read_insert_options(const Call& call, ArgReader& arg
   return creates ? std::optional(params) : std::nullopt;
 }
 
-template <Copies kCopies>
+template <Repeats kRepeats>
 void insert(Call& call) {
   ArgReader args(call.args, 2);
   const auto params = read_insert_options(call, args);
   if (args.refused(call.reply)) return;
-  Adds<CuckooValue> adds(call, args.rest().size());
-  if (!add_items(adds, args.rest(), kCopies, params)) return;
+  Outcomes outcomes(args.rest().size());
+  const auto room = add_copies(call, {args.rest(), outcomes.span(), kRepeats}, params);
+  if (!room) return;
   call.reply.array(args.rest().size());
-  const bool as_booleans = kCopies == Copies::kEvery && call.reply.is_resp3();
-  if (adds.room() && (as_booleans || !call.reply.is_resp3()))
-    return call.reply.booleans<AddOutcome>(adds.outcomes());
-  const bool is_full = is_only_full(call, adds.room());
-  for (const AddOutcome outcome : adds.outcomes()) {
+  const bool as_booleans = kRepeats == Repeats::kCountedAsNew && call.reply.is_resp3();
+  if (*room && (as_booleans || !call.reply.is_resp3()))
+    return call.reply.booleans<AddOutcome>(outcomes.span());
+  const bool is_full = is_only_full(call, *room);
+  for (const AddOutcome outcome : outcomes.span()) {
     if (outcome == AddOutcome::kNoRoom && !is_full) {
-      call.reply.error(adds.room().error());
+      call.reply.error(room->error());
     } else if (as_booleans) {
       call.reply.boolean(outcome == AddOutcome::kAdded);
     } else {
@@ -162,11 +155,14 @@ void insert(Call& call) {
 // As in RedisBloom, a key that holds no cuckoo filter holds no item.
 template <bool kAsArrays>
 void exists(Call& call) {
-  query_items<CuckooValue>(call, kAsArrays);
+  query_items(call, usable_filter(call, kTypes), kAsArrays);
 }
 
+void count(Call& call) { count_items(call, usable_filter(call, kTypes)); }
+
 void del(Call& call) {
-  if (remove_items<CuckooValue>(call) == Written::kNoFilter)
+  const auto find = [&] { return usable_filter(call, kTypes); };
+  if (remove_items(call, ItemBatch(call, 2, false), find) == Written::kNoFilter)
     call.refuse_all(std::string_view("Not found"));
 }
 
@@ -180,7 +176,7 @@ void compact(Call& call) {
   if (!prepare_to_write(call, *value, false) || call.move_to_background_if(is_long)) return;
   for (uint64_t progress = 0; value != nullptr && !value->is_loading();) {
     call.keys.note_write(call.key);
-    if (WritingHost host(call, CuckooValue::kType, value->filter());
+    if (WritingHost host({call.keys, call.key, CuckooValue::kType}, value->filter());
         !value->filter().compact_some(progress, host))
       break;
     if (!is_long || call.client.transaction.is_open()) continue;
@@ -238,13 +234,13 @@ constexpr auto kCommands = std::to_array<Command>({
      "[SEED seed] [SHARDS shards] [EX seconds]",
      "Creates an empty cuckoo filter.", reserve},
     {"cf.add", 3, kAdds | kItemBatch, kOneKey, "key item",
-     "Adds one more copy of an item. Creates a missing filter.", add<Copies::kEvery>},
+     "Adds one more copy of an item. Creates a missing filter.", add<Repeats::kCountedAsNew>},
     {"cf.addnx", 3, kAdds | kItemBatch, kOneKey, "key item",
-     "Adds an item unless it seems present. Not safe with CF.DEL.", add<Copies::kOnlyFirst>},
+     "Adds an item unless it seems present. Not safe with CF.DEL.", add<Repeats::kSkipped>},
     {"cf.insert", -4, kAdds, kOneKey, kInsertSyntax, "CF.ADD for several items.",
-     insert<Copies::kEvery>},
+     insert<Repeats::kCountedAsNew>},
     {"cf.insertnx", -4, kAdds, kOneKey, kInsertSyntax, "CF.ADDNX for several items.",
-     insert<Copies::kOnlyFirst>},
+     insert<Repeats::kSkipped>},
     {"cf.exists", 3, kRead | kFast | kItemBatch, kOneKey, "key item",
      "Gives 0 if the item is certainly not there, else 1.", exists<false>},
     {"cf.mexists", -3, kRead | kFast | kItemBatch, kOneKey, "key item [item ...]",
@@ -252,7 +248,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"cf.del", 3, kWrite | kFast | kStartsShared | kItemBatch, kOneKey, "key item",
      "Removes one copy of an item, which must have been added.", del},
     {"cf.count", 3, kRead | kFast | kItemBatch, kOneKey, "key item",
-     "Gives at least the item's count of copies.", count_items<CuckooValue>},
+     "Gives at least the item's count of copies.", count},
     {"cf.compact", 2, kWrite | kCopiesValue, kOneKey, "key",
      "Frees the layers that deletes have made needless.", compact},
     {"cf.info", 2, kRead | kFast, kOneKey, "key",
@@ -265,14 +261,51 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-const ValueType CuckooValue::kType{
-    .name = "cuckoo",
-    .id = 3,
-    .redis_name = "MBbloomCF",
-    .family = kFilterFamily,
-    .format_version = 1,
-    .load_header = load_header,
-    .make_stand_in = [](MemoryBudget& budget) { return create(plan({}), unix_millis(), budget); }};
+const ValueType CuckooValue::kType{.name = "cuckoo",
+                                   .id = 3,
+                                   .redis_name = "MBbloomCF",
+                                   .family = kFilterFamily,
+                                   .format_version = 1,
+                                   .load_header = load_header,
+                                   .make_stand_in = [](MemoryBudget& budget) {
+                                     return as_stand_in(create(plan({}), unix_millis(), budget),
+                                                        budget);
+                                   }};
+
+Result<Blueprint> CuckooValue::plan(FilterParams params, std::array<uint64_t, 2> options) {
+  if (params.expansion != 0) params.expansion = std::bit_ceil(params.expansion);
+  auto blueprint = CuckooFilter::plan(params);
+  if (blueprint) blueprint->options = options;
+  return blueprint;
+}
+
+FilterParams CuckooValue::default_params(const Call& call) {
+  const Settings& settings = call.server.settings;
+  return {.capacity = settings.cuckoo_capacity,
+          .error = settings.cuckoo_error,
+          .expansion = static_cast<uint32_t>(settings.cuckoo_expansion)};
+}
+
+Status CuckooValue::add(const Additions& additions, const FilterWrite& write) {
+  using Copies = CuckooFilter::Copies;
+  const auto& [items, outcomes, repeats, integers] = additions;
+  WritingHost host(write, filter());
+  if (repeats == Repeats::kCountedAsNew) return filter().add_pending(items, outcomes, host);
+  if (repeats == Repeats::kSkipped)
+    return filter().add_pending(items, outcomes, host, Copies::kOnlyFirst);
+
+  // Two passes: the first tells the new items, and the second counts the others once more.
+  std::vector<AddOutcome> copies(outcomes.begin(), outcomes.end());
+  const Status room = filter().add_pending(items, outcomes, host, Copies::kOnlyFirst);
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (outcomes[i] != AddOutcome::kPresent) copies[i] = AddOutcome::kAdded;
+  }
+  const Status more_room = filter().add_pending(items, copies, host);
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (copies[i] == AddOutcome::kNoRoom) outcomes[i] = AddOutcome::kNoRoom;
+  }
+  return room ? more_room : room;
+}
 
 void CuckooValue::add_layout(const LayerShape& shape, Stats& stats) {
   stats.push_back({"slot_bits", uint64_t{shape.bits}});

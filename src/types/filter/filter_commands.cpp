@@ -10,10 +10,6 @@
 namespace winnow {
 namespace {
 
-bool holds_one_of(const Entry& entry, ValueTypes types) {
-  return entry.value() != nullptr && std::ranges::count(types, &entry.value()->type()) != 0;
-}
-
 // Clients stop at iterator 0 and drop its data, so the last piece needs an iterator of its own.
 // This one is above the cursors of any filter below 4 TiB, and exact as a JavaScript number.
 constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
@@ -22,8 +18,8 @@ constexpr int64_t kAfterLastPiece = int64_t{1} << 52U;
 
 FilterValue* find_filter(Call& call, ValueTypes types) {
   const Entry* entry = call.keys.find(call.key);
-  if (entry != nullptr && holds_one_of(*entry, types))
-    return static_cast<FilterValue*>(entry->value());
+  FilterValue* filter = as_filter(entry);
+  if (filter != nullptr && std::ranges::count(types, &filter->type()) != 0) return filter;
   call.refuse_all(entry == nullptr ? kNotFound : kWrongType);
   return nullptr;
 }
@@ -31,8 +27,8 @@ FilterValue* find_filter(Call& call, ValueTypes types) {
 void reserve_filter(Call& call, ReadDesign read_design, ValueTypes types) {
   ArgReader args(call.args, 2);
   const Design design = read_design(call, args);
-  if (const Entry* entry = call.keys.find(call.key))
-    args.fail(holds_one_of(*entry, types) ? kItemExists : kWrongType);
+  if (call.keys.find(call.key) != nullptr)
+    args.fail(usable_filter(call, types) != nullptr ? kItemExists : kWrongType);
   if (args.refused(call.reply)) return;
   if (install_value(call, design.create(call.keys.now(), call.keys.budget()), design.deadline))
     call.reply.ok();
@@ -80,8 +76,7 @@ Reservation read_reservation(const Call& call, ArgReader& args,
   Reservation reservation{default_params(call)};
   FilterParams& params = reservation.params;
   params.error = read_error_rate(args, kBadErrorRate);
-  params.capacity = read_capacity(
-      args, {"ERR bad capacity", "ERR capacity must be in the range [1, 1073741824]"});
+  params.capacity = read_capacity(args, kBadCapacity);
   bool is_nonscaling = false;
   std::optional<int64_t> expansion;
   while (args.more()) {
@@ -95,24 +90,9 @@ Reservation read_reservation(const Call& call, ArgReader& args,
     }
   }
   args.require(!is_nonscaling || expansion.value_or(0) == 0, "Nonscaling filters cannot expand");
-  params.expansion =
-      checked_expansion(args, expansion.value_or(is_nonscaling ? 0 : params.expansion),
-                        "ERR expansion must be in the range [0, 32768]");
+  params.expansion = checked_expansion(
+      args, expansion.value_or(is_nonscaling ? 0 : params.expansion), kBadExpansion);
   return reservation;
-}
-
-void write_outcomes(resp::ReplyWriter& reply, std::span<const AddOutcome> outcomes,
-                    const Status& room) {
-  if (room) return reply.booleans(outcomes);
-  for (const AddOutcome outcome : outcomes) {
-    outcome == AddOutcome::kNoRoom ? reply.error(room.error())
-                                   : reply.boolean(outcome == AddOutcome::kAdded);
-  }
-}
-
-void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const AddOutcome> outcomes,
-                         const Status& room) {
-  batch.reply(call.reply, outcomes, [&](auto some) { write_outcomes(call.reply, some, room); });
 }
 
 void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool ends_with_null) {
@@ -125,11 +105,13 @@ void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool en
     save_header_chunk(entry, chunk);
     next = Value::kFirstPiece;
   } else if (iterator != kAfterLastPiece) {
-    Value::Bookmark unused;
+    Value::Bookmark bookmark;
     const auto cursor =
-        save_piece_chunk(entry, static_cast<Value::Cursor>(iterator), unused, chunk);
+        save_piece_chunk(entry, static_cast<Value::Cursor>(iterator), bookmark, chunk);
     if (!cursor) return call.reply.error(cursor.error());
-    next = *cursor == Value::kNoMorePieces ? kAfterLastPiece : static_cast<int64_t>(*cursor);
+    // The loader drops a rebuild, and so needs none of its pieces.
+    const bool is_last = *cursor == Value::kNoMorePieces || !bookmark.empty();
+    next = is_last ? kAfterLastPiece : static_cast<int64_t>(*cursor);
   }
   call.reply.array(2);
   call.reply.integer(next);
@@ -139,10 +121,13 @@ void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool en
 void load_chunk(Call& call, int64_t iterator, ValueTypes types) {
   const std::string_view chunk = call.args.back();
   if (iterator == Value::kFirstPiece && call.keys.find(call.key) == nullptr) {
-    if (install_value(call, load_header_chunk(chunk, types, call.keys.budget()))) call.reply.ok();
+    auto value = load_header_chunk(chunk, types, call.keys.budget());
+    if (value) (*value)->disclaim(call.keys.budget());
+    if (install_value(call, std::move(value))) call.reply.ok();
   } else if (FilterValue* filter = find_filter(call, types)) {
     const auto piece = piece_of_chunk(chunk);
-    const Status loaded = piece ? filter->add_piece(*piece, call.keys, call.key) : piece.error();
+    const Status loaded =
+        piece ? filter->add_piece(*piece, {call.keys, call.key, filter->type()}) : piece.error();
     if (!loaded) return call.reply.error(loaded.error());
     call.keys.note_write(call.key);
     call.reply.ok();

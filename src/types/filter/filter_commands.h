@@ -1,23 +1,18 @@
-// What the commands of all filters share.
+// What the commands that create, dump and load filters share.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "types/design.h"
-#include "types/filter/filter_value.h"
-#include "types/item_batch.h"
+#include "types/filter/filter_items.h"
 #include "types/value_commands.h"
 
 namespace winnow {
 
-inline constexpr std::string_view kNotFound = "ERR not found";
 inline constexpr std::string_view kItemExists = "ERR item exists";
-inline constexpr std::string_view kStillLoading =
-    "ERR filter is still loading: send its last chunks first";
 inline constexpr CommandFlags kAdds = kWrite | kGrows | kStartsShared;
 
 // Null, with the reply written, unless the key holds a value of one of the types.
@@ -41,6 +36,9 @@ struct Complaints {
 };
 inline constexpr Complaints kBadErrorRate{
     "ERR bad error rate", "ERR error rate must be in the range (0.000000, 1.000000)"};
+inline constexpr Complaints kBadCapacity{"ERR bad capacity",
+                                         "ERR capacity must be in the range [1, 1073741824]"};
+inline constexpr std::string_view kBadExpansion = "ERR expansion must be in the range [0, 32768]";
 double read_error_rate(ArgReader& args, Complaints complaints);
 uint64_t read_capacity(ArgReader& args, Complaints complaints);
 uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view complaint);
@@ -55,40 +53,6 @@ void read_common_option(const Call& call, ArgReader& args, Reservation& reservat
 // has read an option that only this command has.
 Reservation read_reservation(const Call& call, ArgReader& args,
                              const std::function<bool()>& take_own);
-
-// False if the handler must return: it has replied, or moves to the background.
-[[nodiscard]] inline bool prepare_to_write(Call& call, const FilterValue& filter, bool is_slow) {
-  if (filter.is_loading()) {
-    call.refuse_all(kStillLoading);
-    return false;
-  }
-  if (call.move_to_background_if(is_slow)) return false;
-  if (is_slow) filter.warm_up();
-  return true;
-}
-
-// One reply for each: whether it was new, or why `room` refused it.
-void write_outcomes(resp::ReplyWriter& reply, std::span<const AddOutcome> outcomes,
-                    const Status& room);
-void reply_with_outcomes(Call& call, const ItemBatch& batch, std::span<const AddOutcome> outcomes,
-                         const Status& room);
-
-// query(items, found) answers the queries of a call.
-template <class Query>
-void reply_with_answers(Call& call, const ItemBatch& batch, Query query) {
-  Answers<bool> found(batch.items().size());
-  query(batch.items(), found.span());
-  batch.reply<bool>(call.reply, found.span(), [&](auto some) { call.reply.booleans(some); });
-}
-
-// For the queries that are Winnow's own, where another type is an error and not a 0.
-template <class V>
-[[nodiscard]] bool refuse_other_type(Call& call) {
-  const Entry* entry = call.keys.find(call.key);
-  const bool is_other = entry != nullptr && value_as<V>(entry) == nullptr;
-  if (is_other) call.refuse_all(kWrongType);
-  return is_other;
-}
 
 // Replies to SCANDUMP. After the last chunk comes an empty one, or with `ends_with_null` none.
 void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool ends_with_null);

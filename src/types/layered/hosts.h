@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "command/call.h"
+#include "types/filter/filter_write.h"
 #include "types/shard_locks.h"
 #include "winnow/layered_filter.h"
 
@@ -52,30 +53,26 @@ class BudgetHost : public FilterHost {
   MemoryBudget& budget_;
 };
 
-// For a write to the call's key. A shard's edits reach the journal before its lock is let go, so
+// For a write. A shard's edits reach the journal before its lock is let go, so
 // they are there in their order, and whoever sees their effect waits for them too.
 class WritingHost final : public BudgetHost {
  public:
-  WritingHost(Call& call, const ValueType& type, const LayeredFilter& filter)
-      : BudgetHost(call.keys.budget(), is_shared_by_threads(call, filter),
-                   call.keys.is_recording()),
-        call_(call),
-        type_(type),
+  WritingHost(const FilterWrite& write, const LayeredFilter& filter)
+      : BudgetHost(write.keys.budget(), !write.keys.is_exclusive(), write.keys.is_recording()),
+        write_(write),
         locks_(&filter) {}
   WritingHost(const WritingHost&) = delete;
   WritingHost& operator=(const WritingHost&) = delete;
   ~WritingHost() override { flush(); }
 
-  bool has_begun() const { return has_begun_; }
   void lock(uint32_t shard) override {
     locks_[shard].lock();
-    has_begun_ = true;
     // A snapshot may have begun beside this write, and have saved the shard already.
-    set_recording(call_.keys.is_recording());
+    set_recording(write_.keys.is_recording());
   }
   void unlock(uint32_t shard) override {
     flush();
-    call_.keys.commit();
+    write_.keys.commit();
     locks_[shard].unlock();
   }
   // layered_changes.cpp
@@ -85,10 +82,8 @@ class WritingHost final : public BudgetHost {
   void take_edit(const Edit& edit) override;
   void flush();
 
-  Call& call_;
-  const ValueType& type_;
+  FilterWrite write_;
   ShardLocks locks_;
-  bool has_begun_ = false;
   size_t size_ = 0;
   std::array<char, 4096> edits_;
 };

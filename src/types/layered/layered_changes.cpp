@@ -34,8 +34,7 @@ void WritingHost::take_edit(const Edit& edit) {
 
 void WritingHost::flush() {
   if (size_ == 0) return;
-  call_.keys.record_change(call_.key, type_, {&kEditsChange, 1},
-                           {edits_.data(), std::exchange(size_, 0)});
+  write_.record({&kEditsChange, 1}, {edits_.data(), std::exchange(size_, 0)});
 }
 
 void WritingHost::record_layer(size_t index, const Layer& layer) {
@@ -43,7 +42,7 @@ void WritingHost::record_layer(size_t index, const Layer& layer) {
   std::string change{kLayerChange, static_cast<char>(index)};
   ByteWriter out(change);
   layered::put_layer(out, layer);
-  call_.keys.record_change(call_.key, type_, change, {});
+  write_.record(change);
 }
 
 Status LayeredValue::apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) {

@@ -93,7 +93,7 @@ Status write_segments(LayeredFilter& filter, Place place, std::vector<StoredSegm
 
 }  // namespace
 
-Result<Value::Cursor> LayeredValue::validate_part(Cursor cursor, Bookmark& /*bookmark*/) const {
+Result<Value::Cursor> LayeredValue::validate_layers(Cursor cursor) const {
   const Blueprint& blueprint = layered().blueprint();
   const LayeredFilter::Rules& rules = *blueprint.rules;
   const std::span<const Layer> layers = layered().layers();
@@ -146,11 +146,10 @@ Result<OwnedValue> LayeredValue::load(ByteReader& in, const LayeredFilter::Rules
         in.ok() ? filter.set_layer(filter.layers().size(), shape, has_memory, host) : bad_data();
     if (!added) return added.error();
   }
-  return value;
+  return with_life(std::move(value), *prelude, budget);
 }
 
-Result<Value::Cursor> LayeredValue::save_piece(Cursor cursor, Bookmark& /*bookmark*/,
-                                               ByteWriter& out) const {
+Result<Value::Cursor> LayeredValue::save_own_piece(Cursor cursor, ByteWriter& out) const {
   const auto position = start_piece(cursor, out);
   if (!position) return position.error();
   const std::span<const Layer> layers = layered().layers();

@@ -5,7 +5,7 @@
 namespace winnow {
 
 // A write that is half done cannot leave the event loop, so growth must be foreseen.
-bool LayeredValue::is_slow_to_write(size_t items) const {
+bool LayeredValue::is_slow_to_take(size_t items) const {
   const LayeredFilter& filter = layered();
   if (!filter.is_warm()) return true;
   const uint64_t expansion = params().expansion;

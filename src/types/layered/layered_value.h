@@ -18,13 +18,12 @@ class LayeredValue : public FilterValue {
  public:
   using Blueprint = LayeredFilter::Blueprint;
 
-  bool is_slow_to_write(size_t items) const override;
-  void warm_up() const final { layered().warm_up(); }
-
+  const FilterParams& params() const final { return layered().params(); }
+  bool writes_in_parallel(const Call& call) const final {
+    return is_shared_by_threads(call, layered());
+  }
   // layered_format.cpp
   void save_header(ByteWriter& out) const final;
-  Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const final;
-  Result<Cursor> save_piece(Cursor cursor, Bookmark& bookmark, ByteWriter& out) const final;
 
  protected:
   using FilterValue::FilterValue;
@@ -32,26 +31,37 @@ class LayeredValue : public FilterValue {
 
   virtual const LayeredFilter& layered() const = 0;
   virtual LayeredFilter& layered() = 0;
-  const FilterParams& params() const final { return layered().params(); }
-  void add_census(const Census& census, Stats& stats) const {
-    add_filter_stats({std::max(census.capacity, census.items), census.items, census.estimated_error,
-                      params().shards, layered().layer_count()},
-                     stats);
+  bool is_slow_to_take(size_t items) const override;
+  Figures figures_of(const Census& census) const {
+    return {std::max(census.capacity, census.items),
+            census.items,
+            census.estimated_error,
+            params().shards,
+            layered().layer_count(),
+            params().capacity,
+            census.occupancy};
   }
   static Result<OwnedValue> load(ByteReader& in, const LayeredFilter::Rules& rules,
                                  Allocate allocate, MemoryBudget& budget);
 
  private:
+  void warm_up_layers() const final { layered().warm_up(); }
+  // layered_format.cpp
+  Result<Cursor> validate_layers(Cursor cursor) const final;
+  Result<Cursor> save_own_piece(Cursor cursor, ByteWriter& out) const final;
   Result<PieceEnd> write_piece(uint64_t position, ByteReader& in, MemoryBudget& budget) final;
   // layered_changes.cpp
   Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) final;
 
-  // Items that may yet be written before is_slow_to_write() looks at the loads again.
+  // Items that may yet be written before is_slow_to_take() looks at the loads again.
   mutable std::atomic<int64_t> known_room_ = 0;
 };
 
-// `Self` adds its kType, add_stats(), and add_layout(), which gives the figures of a layer's shape.
-// It hides find() and census() if its filter needs more arguments.
+template <class Self, class Filter>
+class DeletingValueOf;
+
+// `Self` adds its kType, find(), add(), add_stats(), and add_layout(), which gives the figures of a
+// layer's shape. It hides census() if its filter needs more arguments.
 template <class Self, class Filter>
 class LayeredValueOf : public LayeredValue {
  public:
@@ -78,14 +88,12 @@ class LayeredValueOf : public LayeredValue {
   const Filter& filter() const { return filter_; }
   Filter& filter() { return filter_; }
 
-  template <class Values>
-  size_t find(Values values, std::span<bool> found, FilterHost& host) const {
-    return filter_.contains(values, found, host);
-  }
   auto census() const {
     ReadingHost host(filter_);
     return filter_.census(host);
   }
+
+  Figures figures() const override { return figures_of(static_cast<const Self&>(*this).census()); }
 
   void prefetch([[maybe_unused]] Items items) const final {
     if constexpr (requires { filter_.prefetch(items.front()); }) {
@@ -94,19 +102,19 @@ class LayeredValueOf : public LayeredValue {
   }
 
   const ValueType& type() const final { return Self::kType; }
-  size_t memory_bytes() const final { return heap_size(sizeof(Self)) + filter_.memory_bytes(); }
 
  protected:
   static Result<OwnedValue> load_header(ByteReader& in, MemoryBudget& budget) {
     return load(in, Filter::kRules, allocate, budget);
   }
-  void add_figures(const Census& census, Stats& stats) const {
-    add_census(census, stats);
+  void add_figures(const Figures& figures, Stats& stats) const {
+    add_filter_stats(figures, stats);
     Self::add_layout(filter_.layers()[filter_.newest_layer()].shape, stats);
   }
 
  private:
   friend Self;
+  friend class DeletingValueOf<Self, Filter>;
   LayeredValueOf(const Blueprint& blueprint, const Origin& origin)
       : LayeredValue(origin), filter_(blueprint) {}
 
@@ -123,10 +131,31 @@ class LayeredValueOf : public LayeredValue {
     return value;
   }
 
+  size_t own_bytes() const final { return heap_size(sizeof(Self)) + filter_.memory_bytes(); }
   const LayeredFilter& layered() const final { return filter_; }
   LayeredFilter& layered() final { return filter_; }
 
   Filter filter_;
+};
+
+// The same for a filter that counts copies, and so can delete.
+template <class Self, class Filter>
+class DeletingValueOf : public LayeredValueOf<Self, Filter> {
+ public:
+  using LayeredValueOf<Self, Filter>::LayeredValueOf;
+
+  size_t find(const Call& call, Items items, std::span<bool> found) const final {
+    ReadingHost host(call, this->filter());
+    return this->filter().contains(items, found, host);
+  }
+  uint64_t count(const Call& call, std::string_view item) const final {
+    ReadingHost host(call, this->filter());
+    return this->filter().count(item, host);
+  }
+  void remove(Items items, std::span<bool> removed, const FilterWrite& write) final {
+    WritingHost host(write, this->filter());
+    this->filter().remove(items, removed, host);
+  }
 };
 
 }  // namespace winnow

@@ -5,136 +5,86 @@
 #include <boost/container/small_vector.hpp>
 #include <optional>
 
-#include "types/layered/layered_commands.h"
+#include "types/filter/filter_commands.h"
+#include "types/range/range_value.h"
 
 namespace winnow {
 namespace {
 
-constexpr RangeReach kDefaultReach{.max_range = 1024};
+constexpr std::array kTypes{&RangeValue::kType};
 
 Design read_design(const Call& call, ArgReader& args) {
   RangeReach reach;
-  const auto take_length = [&](std::string_view word, uint64_t& length,
-                               std::string_view complaint) {
-    if (!args.take(word)) return false;
-    length = args.unsigned_integer(complaint);
-    args.require(length != 0, complaint);
-    return true;
-  };
-  const Reservation reservation = read_reservation(call, args, [&] {
-    return take_length("maxrange", reach.max_range, "ERR MAXRANGE must be a positive integer") ||
-           take_length("prefixlen", reach.prefix_bytes, "ERR PREFIXLEN must be a positive integer");
-  });
-  args.require(reach.max_range == 0 || reach.prefix_bytes == 0,
-               "ERR MAXRANGE and PREFIXLEN cannot both be given");
-  if (reach.max_range == 0 && reach.prefix_bytes == 0) reach = kDefaultReach;
+  const Reservation reservation =
+      read_reservation(call, args, [&] { return take_reach(args, reach); });
+  if (reach.max_range == 0 && reach.prefix_bytes == 0) reach = RangeValue::kDefaultReach;
   return RangeValue::design(RangeFilter::plan(reservation.params, reach), reservation.deadline,
                             args);
 }
 
-void reserve(Call& call) { reserve_filter(call, read_design, std::array{&RangeValue::kType}); }
+void reserve(Call& call) { reserve_filter(call, read_design, kTypes); }
 
-// The values of a call as integers. A request with any other value is left out whole, and gets an
-// error.
-class IntegerBatch {
- public:
-  __attribute__((flatten)) explicit IntegerBatch(const Call& call) : run_(call.run) {
-    for (const resp::Request& request : run_) {
-      const size_t start = values_.size();
-      is_sound_.push_back(std::ranges::all_of(request.args.subspan(2), [&](std::string_view text) {
-        const auto value = parse_integer(text);
-        values_.push_back(value.value_or(0));
-        return value.has_value();
-      }));
-      if (!is_sound_.back()) values_.resize(start);
-    }
+// Ends the call's run before a request with any other value. False, with the reply written, if that
+// is the first.
+bool read_run(Call& call, IntegerList& integers) {
+  for (const resp::Request& request : call.run) {
+    const size_t start = integers.size();
+    if (read_integers(request.args.subspan(2), integers)) continue;
+    integers.resize(start);
+    call.run = {call.run.data(), start == 0 ? &request + 1 : &request};
+    if (start == 0) call.reply.error(kNotAnInteger);
+    return start != 0;
   }
+  return true;
+}
 
-  RangeFilter::Integers values() const { return {values_.data(), values_.size()}; }
-
-  // As ItemBatch::reply().
-  template <class T, class Write>
-  void reply(resp::ReplyWriter& writer, bool as_arrays, std::span<const T> answers,
-             Write write) const {
-    for (size_t i = 0; i < run_.size(); ++i) {
-      if (!is_sound_[i]) {
-        writer.error(kNotAnInteger);
-        continue;
-      }
-      const size_t count = run_[i].args.size() - 2;
-      if (as_arrays) writer.array(count);
-      write(answers.first(count));
-      answers = answers.subspan(count);
-    }
-  }
-
- private:
-  std::span<const resp::Request> run_;
-  boost::container::small_vector<int64_t, 1024> values_;
-  boost::container::small_vector<bool, 256> is_sound_;
-};
-
-bool holds_strings(const RangeValue* value) {
-  return value != nullptr && value->filter().holds_strings();
+// Null also for a filter that a rebuild has given another type.
+const RangeFilter* ranges_of(const FilterValue* filter) {
+  return filter != nullptr && &filter->type() == &RangeValue::kType
+             ? &static_cast<const RangeValue*>(filter)->filter()
+             : nullptr;
 }
 
 // A missing filter may be meant for either kind of value, and a repair's stand-in for the other.
-bool answers_anything(const RangeValue* value) { return value == nullptr || value->is_degraded(); }
-
-// The key may be replaced while a write changes locks, and the values were read for the old filter.
-Error other_kind() { return {"the filter was replaced by one for another kind of value"}; }
-
-void add_strings(Call& call) {
-  const ItemBatch batch(call, 2, true);
-  Adds<RangeValue> adds(call, batch.items().size());
-  const bool has_run = adds.run_or_create(
-      [&](RangeFilter& filter, auto outcomes, FilterHost& host) {
-        return filter.holds_strings() ? filter.add_pending(batch.items(), outcomes, host)
-                                      : other_kind();
-      },
-      [] { return std::nullopt; });
-  if (has_run) reply_with_outcomes(call, batch, adds.outcomes(), adds.room());
+bool asks_for_integers(const FilterValue* filter) {
+  const RangeFilter* ranges = ranges_of(filter);
+  return ranges != nullptr && !ranges->holds_strings() && !filter->is_degraded();
 }
 
 void add(Call& call) {
-  if (refuse_other_type<RangeValue>(call)) return;
-  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  if (holds_strings(value)) {
-    size_t entries = 0;
-    for (const resp::Request& request : call.run)
-      entries += request.args.size() * value->filter().reach().prefix_bytes;
-    if (!call.move_to_background_if(entries > kMaxLoopItems)) add_strings(call);
-    return;
-  }
-  const IntegerBatch batch(call);
-  Adds<RangeValue> adds(call, batch.values().size());
-  const auto add_pending = [&](RangeFilter& filter, auto outcomes, FilterHost& host) {
-    return filter.holds_strings() ? other_kind()
-                                  : filter.add_pending(batch.values(), outcomes, host);
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (refuse_other_type(call, filter)) return;
+  const RangeFilter* ranges = ranges_of(filter);
+  if (filter != nullptr && (ranges == nullptr || ranges->holds_strings()))
+    return add_and_reply(call, kTypes, ItemBatch(call, 2, true), {});
+  IntegerList integers;
+  if (!read_run(call, integers)) return;
+  const auto create = [&] {
+    return RangeValue::create(RangeFilter::plan(default_params(call), RangeValue::kDefaultReach),
+                              call.keys.now(), call.keys.budget());
   };
-  const auto plan = [&] { return RangeFilter::plan(default_params(call), kDefaultReach); };
-  if (!batch.values().empty() && !adds.run_or_create(add_pending, plan)) return;
-  batch.reply<AddOutcome>(call.reply, true, adds.outcomes(),
-                          [&](auto some) { write_outcomes(call.reply, some, adds.room()); });
+  add_and_reply(call, kTypes, ItemBatch(call, 2, true), create, {integers.data(), integers.size()});
 }
 
 template <bool kAsArrays>
 void exists(Call& call) {
-  if (refuse_other_type<RangeValue>(call)) return;
-  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  if (answers_anything(value) || holds_strings(value))
-    return query_items<RangeValue>(call, kAsArrays);
-  const IntegerBatch batch(call);
-  Answers<bool> found(batch.values().size());
-  find_values<RangeValue>(call, batch.values(), found.span());
-  batch.reply<bool>(call.reply, kAsArrays, found.span(),
-                    [&](auto some) { call.reply.booleans(some); });
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (refuse_other_type(call, filter)) return;
+  if (!asks_for_integers(filter)) return query_items(call, filter, kAsArrays);
+  IntegerList integers;
+  if (!read_run(call, integers)) return;
+  const RangeFilter& ranges = *ranges_of(filter);
+  ReadingHost host(call, ranges);
+  reply_with_answers(call, ItemBatch(call, 2, kAsArrays), [&](Items, std::span<bool> found) {
+    filter->answer(
+        found, [&] { return ranges.contains({integers.data(), integers.size()}, found, host); });
+  });
 }
 
 // One question a request. read(args, question) gives what is wrong with it, or nothing; and
 // find(filter, questions, found, host) answers the sound ones.
 template <class Question, class Read, class Find>
-void answer_each(Call& call, const RangeValue* value, Read read, Find find) {
+void answer_each(Call& call, const FilterValue* filter, Read read, Find find) {
   boost::container::small_vector<Question, 256> questions;
   boost::container::small_vector<std::string_view, 256> complaints;
   for (const resp::Request& request : call.run) {
@@ -144,13 +94,14 @@ void answer_each(Call& call, const RangeValue* value, Read read, Find find) {
   }
   Answers<bool> answers(questions.size());
   std::span<bool> found = answers.span();
-  if (value == nullptr) {
-    std::ranges::fill(found, false);
+  if (const RangeFilter* ranges = ranges_of(filter)) {
+    ReadingHost host(call, *ranges);
+    filter->answer(
+        found, [&] { return find(*ranges, {questions.data(), questions.size()}, found, host); });
+  } else if (filter != nullptr) {
+    filter->answer_maybe(found);
   } else {
-    ReadingHost host(call, value->filter());
-    value->answer(found, [&] {
-      return find(value->filter(), {questions.data(), questions.size()}, found, host);
-    });
+    std::ranges::fill(found, false);
   }
   for (const std::string_view complaint : complaints) {
     complaint.empty() ? call.reply.boolean(found.front()) : call.reply.error(complaint);
@@ -197,23 +148,23 @@ std::string_view read_prefix(resp::Args args, std::string_view& prefix) {
 }
 
 void range(Call& call) {
-  if (refuse_other_type<RangeValue>(call)) return;
-  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  if (answers_anything(value))
-    return answer_each<std::string_view>(call, value, read_prefix, find_prefixes);
-  if (holds_strings(value))
-    return answer_each<std::string_view>(call, value, read_shared_prefix, find_prefixes);
-  answer_each<RangeFilter::Range>(call, value, read_range, find_ranges);
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (refuse_other_type(call, filter)) return;
+  if (asks_for_integers(filter))
+    return answer_each<RangeFilter::Range>(call, filter, read_range, find_ranges);
+  const bool knows_strings = ranges_of(filter) != nullptr && !filter->is_degraded();
+  answer_each<std::string_view>(call, filter, knows_strings ? read_shared_prefix : read_prefix,
+                                find_prefixes);
 }
 
 void prefix(Call& call) {
-  if (refuse_other_type<RangeValue>(call)) return;
-  const auto* value = value_as<RangeValue>(call.keys.find(call.key));
-  if (!answers_anything(value) && !holds_strings(value)) {
+  const FilterValue* filter = usable_filter(call, kTypes);
+  if (refuse_other_type(call, filter)) return;
+  if (asks_for_integers(filter)) {
     return call.refuse_all(
         std::string_view("ERR the filter holds integers: RF.PREFIX needs one with a PREFIXLEN"));
   }
-  answer_each<std::string_view>(call, value, read_prefix, find_prefixes);
+  answer_each<std::string_view>(call, filter, read_prefix, find_prefixes);
 }
 
 void info(Call& call) {
@@ -255,29 +206,6 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 
 }  // namespace
-
-const ValueType RangeValue::kType{.name = "range",
-                                  .id = 5,
-                                  .redis_name = "range",
-                                  .family = kFilterFamily,
-                                  .format_version = 1,
-                                  .load_header = load_header,
-                                  // One for strings takes any value.
-                                  .make_stand_in = [](MemoryBudget& budget) {
-                                    return create(RangeFilter::plan({}, {.prefix_bytes = 1}),
-                                                  unix_millis(), budget);
-                                  }};
-
-void RangeValue::add_layout(const LayerShape& shape, Stats& stats) {
-  stats.push_back({"remainder_bits", uint64_t{shape.bits}});
-}
-
-void RangeValue::add_stats(Stats& stats) const {
-  add_figures(census(), stats);
-  const RangeReach reach = filter().reach();
-  stats.push_back(filter().holds_strings() ? Stat{"prefix_length", reach.prefix_bytes}
-                                           : Stat{"max_range", reach.max_range});
-}
 
 CommandGroup range_commands() { return {"range", kCommands}; }
 

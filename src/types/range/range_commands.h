@@ -1,19 +1,9 @@
 #pragma once
 
 #include "command/command.h"
-#include "types/layered/layered_value.h"
-#include "winnow/range_filter.h"
+#include "types/design.h"
 
 namespace winnow {
-
-class RangeValue final : public LayeredValueOf<RangeValue, RangeFilter> {
- public:
-  static const ValueType kType;
-  using LayeredValueOf::LayeredValueOf;
-
-  static void add_layout(const LayerShape& shape, Stats& stats);
-  void add_stats(Stats& stats) const override;
-};
 
 CommandGroup range_commands();
 Planner range_planner();

@@ -1,5 +1,8 @@
 #include "types/window/window_value.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace winnow {
 namespace {
 
@@ -7,27 +10,25 @@ WindowFilter::Millis now() { return WindowFilter::Millis(unstepped_millis()); }
 
 }  // namespace
 
-const ValueType WindowValue::kType{.name = "window",
-                                   .id = 2,
-                                   .redis_name = "MBbloom--",
-                                   .family = kFilterFamily,
-                                   .format_version = 1,
-                                   .load_header = load_header,
-                                   .make_stand_in = [](MemoryBudget& budget) {
-                                     return create(WindowFilter::plan({}, std::chrono::hours(1)),
-                                                   unix_millis(), budget);
-                                   }};
+const ValueType WindowValue::kType{
+    .name = "window",
+    .id = 2,
+    .redis_name = "MBbloom--",
+    .family = kFilterFamily,
+    .format_version = 1,
+    .load_header = load_header,
+    .make_stand_in = [](MemoryBudget& budget) {
+      return as_stand_in(
+          create(WindowFilter::plan({}, std::chrono::hours(1)), unix_millis(), budget), budget);
+    }};
 
-Written WindowValue::add(Call& call, const ItemBatch& batch) {
-  Adds<WindowValue> adds(call, batch.items().size());
-  const Written written = adds.run([&](WindowFilter& filter, auto outcomes, FilterHost& host) {
-    return filter.add_pending(batch.items(), outcomes, now(), host);
-  });
-  if (written == Written::kYes) reply_with_outcomes(call, batch, adds.outcomes(), adds.room());
-  return written;
+Status WindowValue::add(const Additions& additions, const FilterWrite& write) {
+  WritingHost host(write, filter());
+  return filter().add_pending(additions.items, additions.outcomes, now(), host);
 }
 
-size_t WindowValue::find(Items items, std::span<bool> found, FilterHost& host) const {
+size_t WindowValue::find(const Call& call, Items items, std::span<bool> found) const {
+  ReadingHost host(call, filter());
   return filter().contains(items, found, now(), host);
 }
 
@@ -36,20 +37,36 @@ Census WindowValue::census() const {
   return filter().census(now(), host);
 }
 
+// Its capacities count more than one window's items.
+FilterValue::Figures WindowValue::figures() const {
+  const Census counted = census();
+  Figures figures = figures_of(counted);
+  figures.reserved_capacity = static_cast<uint64_t>(
+      __uint128_t{figures.reserved_capacity} * counted.capacity / filter().capacity_of_layers());
+  return figures;
+}
+
 void WindowValue::add_layout(const LayerShape& shape, Stats& stats) {
   stats.push_back({"slot_bits", uint64_t{shape.bits}});
 }
 
 void WindowValue::add_stats(Stats& stats) const {
-  add_figures(census(), stats);
+  add_figures(figures(), stats);
   stats.push_back({"window_seconds", std::chrono::duration<double>(filter().window()).count()});
 }
 
-bool WindowValue::is_slow_to_write(size_t items) const {
+bool WindowValue::is_slow_to_take(size_t items) const {
   constexpr uint64_t kMaxLoopSweeps = 128;
-  return LayeredValueOf::is_slow_to_write(items) ||
+  return LayeredValueOf::is_slow_to_take(items) ||
          (items * filter().layer_count() > kMaxLoopSweeps &&
           filter().segments_to_sweep(items, now()) > kMaxLoopSweeps);
+}
+
+WindowFilter::Millis read_window(ArgReader& args) {
+  constexpr double kFarTooLong = 1e12;
+  const double seconds =
+      std::clamp(args.real("ERR window must be a number of seconds"), 0.0, kFarTooLong);
+  return WindowFilter::Millis(std::llround(seconds * 1000));
 }
 
 }  // namespace winnow

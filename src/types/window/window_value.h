@@ -1,8 +1,7 @@
 // A Bloom filter with a WINDOW. Its time is a clock that a step of the wall clock does not move.
 #pragma once
 
-#include "types/item_batch.h"
-#include "types/layered/layered_commands.h"
+#include "types/layered/layered_value.h"
 #include "winnow/window_filter.h"
 
 namespace winnow {
@@ -12,14 +11,19 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
   static const ValueType kType;
   using LayeredValueOf::LayeredValueOf;
 
-  // It has replied unless it gives kNoFilter.
-  static Written add(Call& call, const ItemBatch& batch);
-  size_t find(Items items, std::span<bool> found, FilterHost& host) const;
+  size_t find(const Call& call, Items items, std::span<bool> found) const override;
+  Status add(const Additions& additions, const FilterWrite& write) override;
   Census census() const;
+  Figures figures() const override;
 
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override;
-  bool is_slow_to_write(size_t items) const override;
+
+ private:
+  bool is_slow_to_take(size_t items) const override;
 };
+
+// What follows WINDOW.
+WindowFilter::Millis read_window(ArgReader& args);
 
 }  // namespace winnow
