@@ -20,21 +20,32 @@ target_include_directories(winnow_base PUBLIC . ../include)
 target_include_directories(winnow_base SYSTEM PUBLIC ${xxhash_INCLUDE_DIRS})
 
 winnow_layer(structures winnow_base PkgConfig::hwy_sort)
-# What a program that embeds the structures links.
-add_library(winnow::winnow ALIAS winnow_structures)
 
 winnow_layer(resp winnow_base)
 winnow_layer(keyspace winnow_base)
 winnow_layer(settings winnow_structures spdlog::spdlog nlohmann_json::nlohmann_json)
 winnow_layer(persistence winnow_keyspace winnow_settings)
 winnow_layer(command winnow_resp winnow_persistence)
-set_source_files_properties(command/server_state.cpp PROPERTIES
+set_source_files_properties(command/server_state.cpp cli/main.cpp PROPERTIES
                             COMPILE_DEFINITIONS WINNOW_VERSION="${PROJECT_VERSION}")
 winnow_layer(types winnow_command)
 winnow_layer(metrics winnow_command PkgConfig::prometheus)
-winnow_layer(net winnow_metrics)
+winnow_layer(net winnow_metrics OpenSSL::SSL)
 winnow_layer(server winnow_net winnow_types CLI11::CLI11)
+winnow_layer(cli winnow_resp winnow_keyspace OpenSSL::SSL nlohmann_json::nlohmann_json CLI11::CLI11
+             PkgConfig::edit ${csv_library})
 winnow_layer(bench winnow_types CLI11::CLI11)
 
+# What a program that embeds the structures links. An exported filter is read by the server's own code.
+set(embedded base structures resp keyspace settings persistence command types)
+list(TRANSFORM embedded REPLACE ".+" "$<TARGET_OBJECTS:winnow_\\0>")
+add_library(winnow STATIC ${embedded})
+add_library(winnow::winnow ALIAS winnow)
+target_compile_features(winnow PUBLIC cxx_std_20)
+target_include_directories(winnow PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(winnow PRIVATE fmt::fmt spdlog::spdlog PkgConfig::hwy_sort PkgConfig::hwy
+                                     Threads::Threads)
+
 winnow_program(server)
+winnow_program(cli)
 winnow_program(bench)

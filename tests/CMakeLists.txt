@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# Only so that the linter knows how it is compiled.
+add_executable(winnow-example ../examples/embedded/ask.cpp)
+target_link_libraries(winnow-example PRIVATE winnow::winnow)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(winnow-tests ${sources})
 target_include_directories(winnow-tests PRIVATE .)

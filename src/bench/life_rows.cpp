@@ -1,8 +1,11 @@
 #include <atomic>
+#include <boost/asio/connect.hpp>
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/read.hpp>
+#include <boost/asio/write.hpp>
 #include <chrono>
 #include <future>
-#include <limits>
 #include <memory>
 #include <thread>
 
@@ -115,13 +118,17 @@ void run_rebuild_rows(const Plan& plan, Report& report) {
 // Gives the size of the answer.
 double scrape(const std::string& address) {
   const size_t colon = address.rfind(':');
-  boost::asio::ip::tcp::iostream stream(address.substr(0, colon), address.substr(colon + 1));
-  std::string status;
-  stream << "GET /metrics HTTP/1.0\r\n\r\n" << std::flush;
-  std::getline(stream, status);
-  if (status.find(" 200 ") == std::string::npos)
-    throw std::runtime_error(fmt::format("{} gave no metrics", address));
-  return static_cast<double>(stream.ignore(std::numeric_limits<std::streamsize>::max()).gcount());
+  namespace asio = boost::asio;
+  asio::io_context context;
+  asio::ip::tcp::socket socket(context);
+  asio::connect(socket, asio::ip::tcp::resolver(context).resolve(address.substr(0, colon),
+                                                                 address.substr(colon + 1)));
+  asio::write(socket, asio::buffer(std::string_view("GET /metrics HTTP/1.0\r\n\r\n")));
+  std::string answer;
+  boost::system::error_code at_end;
+  asio::read(socket, asio::dynamic_buffer(answer), at_end);
+  if (!answer.starts_with("HTTP/1.1 200")) throw std::runtime_error(address + " gave no metrics");
+  return static_cast<double>(answer.size());
 }
 
 Row scrape_row(const Plan& plan, const std::string& address) {

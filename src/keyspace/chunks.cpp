@@ -163,6 +163,14 @@ Result<std::string_view> piece_of_chunk(std::string_view chunk) {
   return payload->rest();
 }
 
+uint64_t chunk_size(std::string_view head) {
+  ByteReader in(head);
+  const bool is_ours = in.get_bytes(kMagic.size()) == kMagic;
+  in.get_bytes(2);
+  const uint64_t payload_bytes = std::min<uint64_t>(in.get<uint64_t>(), INT64_MAX);
+  return is_ours && in.ok() ? kChunkHeadBytes + payload_bytes + sizeof(uint64_t) : 0;
+}
+
 bool chunks_are_intact(std::string_view chunks) {
   ByteReader in(chunks);
   while (read_chunk(in)) {
@@ -230,6 +238,11 @@ Result<NewEntry> ChunkLoader::finish(KeyAccess& keys) {
     entry_->hold(value_.release());
   }
   return keys.make_entry(std::move(entry_));
+}
+
+Result<OwnedValue> ChunkLoader::finish_value() {
+  if (!has_all_pieces_) return wrong_length();
+  return std::move(value_);
 }
 
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys) {

@@ -31,6 +31,10 @@ Result<std::string_view> piece_of_chunk(std::string_view chunk);
 Result<OwnedValue> start_value(const ValueType& type, uint8_t format_version, ByteReader header,
                                MemoryBudget& budget);
 
+// A chunk starts with so many bytes, and they give its whole size. 0 if they start none.
+inline constexpr size_t kChunkHeadBytes = 12;
+uint64_t chunk_size(std::string_view head);
+
 // Whether `chunks` is a row of whole chunks with sound checksums.
 bool chunks_are_intact(std::string_view chunks);
 
@@ -45,6 +49,8 @@ class ChunkLoader {
   // Whole chunks, in their order.
   Status take(std::string_view chunks);
   Result<NewEntry> finish(KeyAccess& keys);
+  // In its place, for no keyspace. Null for a string.
+  Result<OwnedValue> finish_value();
 
  private:
   Status take_header(ByteReader& in);

@@ -143,9 +143,8 @@ Instance InstanceReader::read(const Entry& entry) {
   for (size_t i = 0; i < stats_.size(); ++i) {
     const auto& [name, value] = stats_[i];
     Place& place = places[i];
-    if (place.name != name.data())
-      place = {name.data(),
-               static_cast<size_t>(std::ranges::find(kStatNames, name) - kStatNames.begin())};
+    if (place.name.data() != name.data())
+      place = {name, static_cast<size_t>(std::ranges::find(kStatNames, name) - kStatNames.begin())};
     if (place.figure != kFigures) {
       const auto* count = std::get_if<uint64_t>(&value);
       instance.set(static_cast<Figure>(place.figure),

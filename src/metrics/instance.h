@@ -106,7 +106,7 @@ class InstanceReader {
 
  private:
   struct Place {
-    const char* name = nullptr;
+    std::string_view name;
     size_t figure = 0;
   };
 

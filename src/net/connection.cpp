@@ -39,9 +39,12 @@ constexpr std::chrono::milliseconds kStallCheckInterval{100};
 class Connection final : public EventLoop::Participant,
                          public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, ServerState& server, Background& background,
-             EventLoop::Membership membership)
-      : socket_(std::move(socket)),
+  // It has one of the first two.
+  Connection(std::optional<Socket> plain, std::shared_ptr<TlsStream> tls, ServerState& server,
+             Background& background, EventLoop::Membership membership)
+      : plain_(std::move(plain)),
+        tls_(std::move(tls)),
+        socket_(tls_ ? tls_->socket() : *plain_),
         timer_(socket_.get_executor()),
         wait_timer_(socket_.get_executor()),
         settings_(server.settings),
@@ -163,7 +166,8 @@ class Connection final : public EventLoop::Participant,
     const std::string_view output = session_.sendable_output();
     if (output.empty() || is_waiting_to_send_) return !output.empty();
     error_code error;
-    const size_t sent_bytes = socket_.write_some(asio::buffer(output), error);
+    const size_t sent_bytes =
+        tls_ ? tls_->write_some(output, error) : socket_.write_some(asio::buffer(output), error);
     if (error && error != asio::error::would_block) {
       close();
       return false;
@@ -190,10 +194,12 @@ class Connection final : public EventLoop::Participant,
     await_log();
     if (!is_blocked || is_waiting_to_send_) return;
     is_waiting_to_send_ = true;
-    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code failed) {
+    auto go_on = [self = shared_from_this()](error_code failed, size_t /*bytes*/ = 0) {
       self->is_waiting_to_send_ = false;
       failed&& failed != asio::error::operation_aborted ? self->close() : self->advance();
-    });
+    };
+    tls_ ? tls_->await_writable(std::move(go_on))
+         : socket_.async_wait(Socket::wait_write, std::move(go_on));
   }
 
   // The setting that forbids more input just now, or null.
@@ -206,7 +212,8 @@ class Connection final : public EventLoop::Participant,
   void read() {
     // A read that began behind a backlog pins the backlog's buffer, for as long as the client
     // idles.
-    if (is_reading_ && input_.empty() && input_.capacity() > kKeptBufferBytes) socket_.cancel();
+    if (is_reading_ && input_.empty() && input_.capacity() > kKeptBufferBytes)
+      tls_ ? tls_->cancel_read() : socket_.cancel();
     if (is_reading_ || is_input_over_) return;
     if (const char* limit = input_limit_reached()) {
       // A paused client may yet read and make room. An unfinished request never will.
@@ -221,10 +228,12 @@ class Connection final : public EventLoop::Participant,
     input_.trim(kKeptBufferBytes);
     char* space = input_.reserve(read_bytes_);
     const size_t size = std::min(input_.spare(), kKeptBufferBytes);
-    socket_.async_read_some(asio::buffer(space, size),
-                            [self = shared_from_this(), size](error_code error, size_t received) {
-                              self->on_read(error, received, received == size);
-                            });
+    auto take_input = [self = shared_from_this(), size](error_code error, size_t received) {
+      // TLS gives a record at a time, and more may have come.
+      self->on_read(error, received, received == size || (self->tls_ && received >= kMinReadBytes));
+    };
+    tls_ ? tls_->read_some({space, size}, std::move(take_input))
+         : socket_.async_read_some(asio::buffer(space, size), std::move(take_input));
   }
 
   void on_read(error_code error, size_t received, bool filled_buffer) {
@@ -246,7 +255,8 @@ class Connection final : public EventLoop::Participant,
       if (is_input_over_) return close();
       if (!std::exchange(is_lingering_, true)) {
         error_code ignored;
-        std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
+        tls_ ? tls_->end_output()
+             : static_cast<void>(socket_.shutdown(Socket::shutdown_send, ignored));
         watch_stall(nullptr, kLingerTime);
       }
     } else {
@@ -300,7 +310,9 @@ class Connection final : public EventLoop::Participant,
     const char* reached;
   };
 
-  Socket socket_;
+  std::optional<Socket> plain_;
+  std::shared_ptr<TlsStream> tls_;
+  Socket& socket_;
   asio::steady_timer timer_;
   asio::steady_timer wait_timer_;
   const Settings& settings_;
@@ -328,7 +340,15 @@ class Connection final : public EventLoop::Participant,
 
 void serve_resp(Socket socket, ServerState& server, Background& background,
                 EventLoop::Membership membership) {
-  std::make_shared<Connection>(std::move(socket), server, background, std::move(membership))
+  std::make_shared<Connection>(std::move(socket), nullptr, server, background,
+                               std::move(membership))
+      ->start();
+}
+
+void serve_resp(std::shared_ptr<TlsStream> stream, ServerState& server, Background& background,
+                EventLoop::Membership membership) {
+  std::make_shared<Connection>(std::nullopt, std::move(stream), server, background,
+                               std::move(membership))
       ->start();
 }
 

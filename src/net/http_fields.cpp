@@ -4,9 +4,8 @@
 #include <boost/archive/iterators/binary_from_base64.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 #include <boost/asio/ip/address.hpp>
-#include <charconv>
-#include <cstdint>
 
+#include "base/percent_coding.h"
 #include "base/text.h"
 
 namespace winnow::net {
@@ -14,10 +13,12 @@ namespace {
 
 std::optional<std::string> from_base64(std::string_view text) try {
   namespace iterators = boost::archive::iterators;
-  using Bytes = iterators::transform_width<iterators::binary_from_base64<const char*>, 8, 6>;
+  using Bytes =
+      iterators::transform_width<iterators::binary_from_base64<std::string_view::const_iterator>, 8,
+                                 6>;
   if (text.size() % 4 != 0) return std::nullopt;
   // The iterator reads the padding as zeros.
-  std::string bytes(Bytes(text.data()), Bytes(text.data() + text.size()));
+  std::string bytes{Bytes(text.begin()), Bytes(text.end())};
   bytes.resize(text.substr(0, text.find('=')).size() * 3 / 4);
   return bytes;
 } catch (const boost::archive::iterators::dataflow_exception&) {
@@ -51,19 +52,10 @@ std::string query_value(std::string_view target, std::string_view name) {
       '&' + std::string(target.substr(std::min(target.find('?'), target.size() - 1) + 1));
   const size_t start = query.find('&' + std::string(name) + '=');
   if (start == std::string::npos) return {};
-  std::string_view rest = std::string_view(query).substr(start + name.size() + 2);
-  std::string value;
-  for (rest = rest.substr(0, rest.find('&')); !rest.empty(); rest.remove_prefix(1)) {
-    auto byte = static_cast<uint8_t>(rest[0] == '+' ? ' ' : rest[0]);
-    if (uint8_t coded = 0;
-        rest[0] == '%' && rest.size() > 2 &&
-        std::from_chars(rest.data() + 1, rest.data() + 3, coded, 16).ptr == rest.data() + 3) {
-      byte = coded;
-      rest.remove_prefix(2);
-    }
-    value += static_cast<char>(byte);
-  }
-  return value;
+  std::string value = query.substr(start + name.size() + 2);
+  value.resize(std::min(value.size(), value.find('&')));
+  std::ranges::replace(value, '+', ' ');
+  return percent_decoded(value);
 }
 
 }  // namespace winnow::net

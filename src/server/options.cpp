@@ -54,7 +54,8 @@ Status read_secret(std::string_view name, const std::string& file, Password& sec
 }  // namespace
 
 Result<Task> read_options(int argc, const char* const* argv, Settings& settings) {
-  CLI::App app("Winnow: Bloom filters over the Redis protocol.", "winnow-server");
+  CLI::App app("Winnow: filters, sketches and ordered sets over the Redis protocol.",
+               "winnow-server");
   app.set_version_flag("--version", fmt::format("winnow-server {}", winnow_version()));
   app.add_option("--config", settings.config_file, "JSON config file; comments are allowed")
       ->type_name("FILE")

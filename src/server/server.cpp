@@ -11,6 +11,7 @@
 #include <deque>
 #include <future>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -54,13 +55,21 @@ class Server {
   ~Server() { std::ignore = stop(); }
 
   Status listen() {
-    if (settings_.port == 0 && settings_.unixsocket.empty()) {
-      return Error{"port is 0 and there is no unixsocket, so no client could connect"};
+    if (settings_.port == 0 && settings_.tls_port == 0 && settings_.unixsocket.empty()) {
+      return Error{"port is 0 and there is no unixsocket or tls-port, so no client could connect"};
     }
-    const auto exposed = listen_on_tcp(settings_.bind, settings_.port, settings_.requirepass,
-                                       "requirepass", resp_listeners_);
-    if (!exposed) return exposed.error();
-    settings_.is_exposed = *exposed;
+    if (settings_.tls_port != 0) {
+      auto tls = net::TlsAcceptor::create(settings_);
+      if (!tls) return tls.error();
+      tls_ = std::move(*tls);
+    }
+    for (const auto& [port, listeners] :
+         {std::pair(settings_.port, &resp_listeners_), {settings_.tls_port, &tls_listeners_}}) {
+      const auto exposed =
+          listen_on_tcp(settings_.bind, port, settings_.requirepass, "requirepass", *listeners);
+      if (!exposed) return exposed.error();
+      settings_.is_exposed |= *exposed;
+    }
     if (!settings_.unixsocket.empty()) {
       auto listener = Listener::on_unix(control_, settings_.unixsocket,
                                         static_cast<uint32_t>(settings_.unixsocket_permissions));
@@ -88,6 +97,10 @@ class Server {
     for (const auto& listener : resp_listeners_) {
       listener->start([this](Socket socket) { accept_client(std::move(socket)); });
       spdlog::info("Listening on {}", listener->name());
+    }
+    for (const auto& listener : tls_listeners_) {
+      listener->start([this](Socket socket) { accept_tls_client(std::move(socket)); });
+      spdlog::info("Listening with TLS on {}", listener->name());
     }
     control_.run();
     const Status stopped = stop();
@@ -142,10 +155,23 @@ class Server {
     return is_exposed;
   }
 
+  EventLoop& least_busy_loop() {
+    return *std::ranges::min_element(loops_, {}, &EventLoop::connection_count);
+  }
+
   void accept_client(Socket accepted) {
-    EventLoop& loop = *std::ranges::min_element(loops_, {}, &EventLoop::connection_count);
-    loop.adopt(std::move(accepted), [this](Socket socket, EventLoop::Membership membership) {
-      net::serve_resp(std::move(socket), state_, background_, std::move(membership));
+    least_busy_loop().adopt(
+        std::move(accepted), [this](Socket socket, EventLoop::Membership membership) {
+          net::serve_resp(std::move(socket), state_, background_, std::move(membership));
+        });
+  }
+
+  void accept_tls_client(Socket accepted) {
+    least_busy_loop().adopt(std::move(accepted), [this](Socket socket,
+                                                        const EventLoop::Membership& membership) {
+      tls_->accept(std::move(socket), [this, membership](std::shared_ptr<net::TlsStream> stream) {
+        net::serve_resp(std::move(stream), state_, background_, membership);
+      });
     });
   }
 
@@ -173,6 +199,8 @@ class Server {
   asio::signal_set signals_{control_, SIGINT, SIGTERM};
   asio::steady_timer sweep_timer_{control_};
   Listeners resp_listeners_;
+  Listeners tls_listeners_;
+  std::optional<net::TlsAcceptor> tls_;
   Listeners http_listeners_;
   std::deque<EventLoop> loops_;
   EventLoop metrics_loop_{"winnow-metrics"};

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/files.h"
@@ -53,10 +55,35 @@ Status read_instances(const Json& value, Settings& settings) {
   return {};
 }
 
+// The fewest letters to add, drop or replace.
+size_t distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 0; i < to.size(); ++i) {
+      const size_t replaced = std::exchange(diagonal, row[i + 1]) + (letter == to[i] ? 0 : 1);
+      row[i + 1] = std::min({replaced, row[i] + 1, row[i + 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+Error no_such_setting(const std::string& key) {
+  const std::string given = to_lower(key.substr(0, 64));
+  std::vector<std::string_view> names{kInstancesKey};
+  for (const Setting& setting : setting_table()) names.push_back(setting.name);
+  const std::string_view nearest =
+      std::ranges::min(names, {}, [&](auto name) { return distance(given, name); });
+  if (distance(given, nearest) > std::max<size_t>(2, given.size() / 3))
+    return {"no such setting; winnow-server --help lists them"};
+  return {fmt::format("no such setting; did you mean '{}'?", nearest)};
+}
+
 Status apply_key(const std::string& key, const Json& value, Settings& settings) {
   if (equals_ignoring_case(key, kInstancesKey)) return read_instances(value, settings);
   const Setting* setting = find_setting(key);
-  if (setting == nullptr) return Error{"no such setting; winnow-server --help lists them"};
+  if (setting == nullptr) return no_such_setting(key);
   if (!value.is_string() && !value.is_number()) return Error{"it must be a string or a number"};
   // As fmt shows it, 1e6 is an integer.
   if (value.is_number_float())

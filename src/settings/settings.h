@@ -53,6 +53,10 @@ struct Settings {
   uint64_t port = 6379;
   std::string unixsocket;
   uint64_t unixsocket_permissions = 0700;
+  uint64_t tls_port = 0;
+  std::string tls_cert_file;
+  std::string tls_key_file;
+  std::string tls_ca_cert_file;
   std::string metrics_bind = "127.0.0.1";
   uint64_t metrics_port = 9379;
   Number metrics_max_instances = 500;

@@ -9,6 +9,7 @@
 #include "types/cuckoo/cuckoo_commands.h"
 #include "types/hyperloglog/hyperloglog_commands.h"
 #include "types/hyperloglog/hyperloglog_value.h"
+#include "types/imported/imported_value.h"
 #include "types/life/life_commands.h"
 #include "types/ordered/ordered_commands.h"
 #include "types/plan_command.h"
@@ -38,8 +39,8 @@ Catalog full_catalog() {
   // Strings are the keyspace's plain bytes, and need no ValueType.
   catalog.command_groups.push_back(string_commands());
   add(BloomValue::kType, bloom_commands());
-  // Its commands are the Bloom filter's.
-  catalog.types.push_back(&WindowValue::kType);
+  // Their commands are the Bloom filter's.
+  catalog.types.insert(catalog.types.end(), {&WindowValue::kType, &ImportedValue::kType});
   add(CuckooValue::kType, cuckoo_commands());
   add(CountingValue::kType, counting_commands());
   add(RangeValue::kType, range_commands());

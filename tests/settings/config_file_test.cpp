@@ -41,7 +41,9 @@ TEST(ConfigFile, ReadsTheSameAsWindowsSavesIt) {
 
 TEST(ConfigFile, NamesWhatIsWrong) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"({"prot": 1})", "'prot': no such setting"},
+      {R"({"prot": 1})", "'prot': no such setting; did you mean 'port'?"},
+      {R"({"Max_Memory": 1})", "did you mean 'maxmemory'?"},
+      {R"({"colour": 1})", "--help lists them"},
       {R"({"port": 70000})", "'port': argument must be between 0 and 65535"},
       {R"({"port": 1, "PORT": 2})", "'port' is set twice"},
       {R"({"port": true})", "must be a string or a number"},

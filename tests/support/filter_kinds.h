@@ -40,6 +40,24 @@ inline std::vector<FilterKind> lasting_filter_kinds() {
           {"prefix", {"p", "n", "PREFIXLEN", "3"}, {"RF.ADD", "f"}, "RF.MEXISTS"}};
 }
 
+// What RedisBloom's BF.SCANDUMP gives for an empty filter, with a capacity of 100 for each 144
+// bytes, and then some adds.
+inline std::vector<Words> foreign_filter(const std::string& key, uint64_t bytes) {
+  std::string header;
+  ByteWriter out(header);
+  out.put(uint64_t{0});
+  for (const uint32_t number : {1U, 5U, 2U}) out.put(number);
+  for (const uint64_t number : {bytes, 8 * bytes, uint64_t{0}}) out.put(number);
+  out.put(0.005);
+  out.put(11.03);
+  out.put(uint32_t{8});
+  out.put(bytes / 144 * 100);
+  out.put(uint8_t{0});
+  return {{"BF.LOADCHUNK", key, "1", header},
+          {"BF.LOADCHUNK", key, std::to_string(bytes + 1), std::string(bytes, '\0')},
+          with_items({"BF.MADD", key}, "i", 0, 350)};
+}
+
 inline constexpr auto kNameOfKind = [](const auto& kind) { return kind.param.name; };
 
 }  // namespace winnow::test

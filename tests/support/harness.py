@@ -147,3 +147,13 @@ class Server:
     def stop(self):
         self.process.terminate()
         assert self.process.wait(TIMEOUT) == 0, self.log()
+
+
+def cli(server, *words, status=0, **options):
+    """Runs winnow-cli to its end."""
+    arguments = [x if isinstance(x, bytes) else str(x) for x in ["-p", server.port, *words]]
+    options.setdefault("input", None if "stdin" in options else b"")
+    result = subprocess.run([BIN / "winnow-cli", *arguments], capture_output=True,
+                            timeout=TIMEOUT, **options)
+    assert result.returncode == status, result
+    return result

@@ -9,6 +9,7 @@
 
 #include "base/xxh3.h"
 #include "persistence/replay.h"
+#include "support/filter_kinds.h"
 #include "support/test_server.h"
 
 namespace winnow::test {
@@ -130,6 +131,8 @@ std::vector<Sample> samples() {
         madd,
         {"FILTER.DEL", "k", "3", "i1"}},
        mexists},
+      {"imported_grown", foreign_filter("k", 144), mexists},
+      {"imported_large", foreign_filter("k", 2'500'000), mexists},
       {"cms_wide",
        {{"CMS.INITBYDIM", "k", "20", "3"},
         cms_incrby,

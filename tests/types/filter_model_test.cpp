@@ -198,6 +198,20 @@ INSTANTIATE_TEST_SUITE_P(Kinds, LastingFilter, testing::ValuesIn(lasting_filter_
                          kNameOfKind);
 INSTANTIATE_TEST_SUITE_P(Kinds, FilterConcurrent, testing::ValuesIn(kinds()), kNameOfKind);
 
+TEST(ImportedFilter, HoldsEveryItemAndASnapshotWithAddsBetweenItsPiecesGivesTheSameBytes) {
+  for (uint64_t seed = 0; seed < 25; ++seed) {
+    SCOPED_TRACE(seed);
+    Writer writer(kinds()[1], seed);
+    TestServer server;
+    TestClient client(server);
+    for (const Words& command : foreign_filter("f", 1440)) client(command);
+    ASSERT_EQ(client.stat("f", "type"), "imported");
+    for (int i = 0; i < 8; ++i) writer.write(client);
+    writer.expect_all_in(client);
+    expect_exact_snapshot(server, seed, [&] { writer.write(client); });
+  }
+}
+
 TEST(ParallelWrite, ThatWaitsForItsShardReachesASnapshotThatBeganMeanwhile) {
   TestServer server;
   TestClient{server}("CF.RESERVE f 1000 SHARDS 2");

@@ -7,14 +7,16 @@
 #include <utility>
 #include <vector>
 
+#include "keyspace/chunks.h"
 #include "types/bloom/bloom_value.h"
 #include "types/filter/filter_commands.h"
+#include "types/imported/imported_value.h"
 #include "types/window/window_value.h"
 
 namespace winnow {
 namespace {
 
-constexpr std::array kTypes{&BloomValue::kType, &WindowValue::kType};
+constexpr std::array kTypes{&BloomValue::kType, &WindowValue::kType, &ImportedValue::kType};
 
 Design read_design(const Call& call, ArgReader& args) {
   std::optional<WindowFilter::Millis> window;
@@ -97,6 +99,11 @@ Info info_of(const Entry* entry) {
     return info_of(filter.capacity_of_layers(), value->memory_bytes(), filter.layer_count(),
                    value->census().items, filter.params().expansion);
   }
+  if (const auto* value = value_as<ImportedValue>(entry)) {
+    const ClassicFilter& filter = value->filter();
+    return info_of(filter.capacity(), value->memory_bytes(), filter.layers().size(), filter.items(),
+                   value->params().expansion);
+  }
   const BloomFilter& filter = value_as<BloomValue>(entry)->filter();
   uint64_t bytes = sizeof(BloomValue);
   for (size_t i = 0; i < filter.layer_count(); ++i) bytes += filter.layer(i).shape.bytes();
@@ -105,11 +112,9 @@ Info info_of(const Entry* entry) {
 }
 
 void card(Call& call) {
-  const Entry* entry = call.keys.find(call.key);
-  if (entry == nullptr) return call.reply.integer(0);
-  if (const auto* window = value_as<WindowValue>(entry))
-    return call.reply.count(window->census().items);
-  if (const auto* value = find_filter<BloomValue>(call)) call.reply.count(value->filter().items());
+  if (call.keys.find(call.key) == nullptr) return call.reply.integer(0);
+  if (const FilterValue* filter = find_filter(call, kTypes))
+    call.reply.count(filter->figures().items);
 }
 
 void info(Call& call) {
@@ -136,7 +141,22 @@ void scandump(Call& call) {
 void loadchunk(Call& call) {
   const auto iterator = parse_integer(call.args[2]);
   if (!iterator) return call.reply.error("ERR Second argument must be numeric");
-  load_chunk(call, *iterator, kTypes);
+  const std::string_view chunk = call.args[3];
+  const Entry* entry = call.keys.find(call.key);
+  auto* imported = value_as<ImportedValue>(entry);
+  const bool starts_import = entry == nullptr && *iterator == Value::kFirstPiece &&
+                             ImportedValue::is_foreign_header(chunk);
+  if ((imported == nullptr && !starts_import) || chunks_are_intact(chunk))
+    return load_chunk(call, *iterator, kTypes);
+  if (starts_import) {
+    auto value = ImportedValue::from_foreign_header(chunk, call.keys.now(), call.keys.budget());
+    if (install_value(call, std::move(value))) call.reply.ok();
+    return;
+  }
+  const Status loaded = imported->add_foreign_chunk(static_cast<uint64_t>(*iterator), chunk,
+                                                    {call.keys, call.key, ImportedValue::kType});
+  if (loaded) call.keys.note_write(call.key);
+  loaded ? call.reply.ok() : call.reply.error(loaded.error());
 }
 
 // Why the entry cannot be merged; empty if it can.
@@ -144,6 +164,8 @@ std::string_view merge_obstacle(const Entry* entry) {
   // A source that has expired or was misspelt would leave its items out of the union.
   if (entry == nullptr) return kNotFound;
   if (value_as<WindowValue>(entry) != nullptr) return "ERR a filter with a WINDOW cannot be merged";
+  if (value_as<ImportedValue>(entry) != nullptr)
+    return "ERR a filter from RedisBloom must be rebuilt before a merge";
   if (value_as<BloomValue>(entry) == nullptr) return kWrongType;
   return entry->value()->is_loading() ? kStillLoading : "";
 }
@@ -208,7 +230,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"bf.scandump", 3, kRead | kFast, kOneKey, "key iterator",
      "Gives the next iterator and chunk of a filter. 0 starts and ends.", scandump},
     {"bf.loadchunk", 4, kWrite | kGrows, kOneKey, "key iterator data",
-     "Loads BF.SCANDUMP's chunks, in their order.", loadchunk},
+     "Loads BF.SCANDUMP's chunks, or RedisBloom's, in their order.", loadchunk},
 });
 
 }  // namespace

@@ -32,10 +32,10 @@ class BloomValue final : public FilterValue {
 
   const FilterParams& params() const override { return filter_.params(); }
   Figures figures() const override;
-  size_t find(const Call& /*call*/, Items items, std::span<bool> found) const override {
+  size_t find(Company /*company*/, Items items, std::span<bool> found) const override {
     return filter_.contains(items, found);
   }
-  bool writes_in_parallel(const Call& /*call*/) const override {
+  bool writes_in_parallel(Company /*company*/) const override {
     return filter_.newest_layer().shape.shards > 1;
   }
   // It adds all of the items, or under the shared lock perhaps none.

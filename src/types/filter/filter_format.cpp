@@ -9,7 +9,6 @@
 namespace winnow {
 namespace {
 
-constexpr uint8_t kHashXxh3 = 1;
 constexpr uint8_t kLayout = 1;
 constexpr uint32_t kSerialBits = 16;
 // Beside the state.
@@ -47,7 +46,7 @@ uint64_t FilterValue::identity() const {
 }
 
 void FilterValue::save_prelude(ByteWriter& out) const {
-  out.put(kHashXxh3);
+  out.put(hash_algorithm().id);
   out.put(kLayout);
   put_params(out, params(), created_at());
   std::string lived;
@@ -58,7 +57,7 @@ void FilterValue::save_prelude(ByteWriter& out) const {
   out.put_bytes(lived);
 }
 
-Result<FilterValue::Prelude> FilterValue::load_prelude(ByteReader& in) {
+Result<FilterValue::Prelude> FilterValue::load_prelude(ByteReader& in, HashAlgorithm expected) {
   const auto hash = in.get<uint8_t>();
   const auto layout = in.get<uint8_t>();
   FilterParams params;
@@ -72,7 +71,7 @@ Result<FilterValue::Prelude> FilterValue::load_prelude(ByteReader& in) {
   const auto state = static_cast<uint8_t>(marked_state & ~kLifeFollows);
   const std::string_view life = state != marked_state ? in.get_bytes(in.get_varint()) : "";
   if (!in.ok()) return bad_data();
-  if (hash != kHashXxh3) return Error{fmt::format("unknown hash algorithm {}", hash)};
+  if (hash != expected.id) return Error{fmt::format("unknown hash algorithm {}", hash)};
   if (layout != kLayout) return Error{fmt::format("unknown filter layout {}", layout)};
   if (state > static_cast<uint8_t>(FilterState::kComplete)) {
     return Error{fmt::format("unknown filter state {}", state)};

@@ -17,7 +17,7 @@ class Adder {
  public:
   Adder(Call& call, const Additions& additions) : call_(call), additions_(additions) {}
 
-  Status& room() { return room_; }
+  Status take_room() { return is_settled_by_next_ ? Status{} : std::move(room_); }
 
   // False if some items need the exclusive lock, or were refused.
   bool add_to(FilterValue& filter) {
@@ -37,7 +37,7 @@ class Adder {
     const Rebuild* rebuild = filter.rebuild();
     if (rebuild == nullptr || rebuild->has(Rebuild::kHasFailed)) return true;
     const bool is_shared = !call_.keys.is_exclusive();
-    if (is_shared && !rebuild->next->writes_in_parallel(call_)) return false;
+    if (is_shared && !rebuild->next->writes_in_parallel(company_of(call_))) return false;
     const uint64_t version = filter.life()->newest_version;
     if (std::exchange(next_version_, version) != version)
       next_outcomes_.assign(additions_.items.size(), AddOutcome::kNoRoom);
@@ -61,13 +61,13 @@ class Adder {
     for (size_t i = 0; i < next_outcomes_.size(); ++i) {
       if (is_pending(additions_.outcomes[i])) additions_.outcomes[i] = next_outcomes_[i];
     }
-    room_ = {};
-    return std::ranges::none_of(additions_.outcomes, is_pending);
+    return is_settled_by_next_ = std::ranges::none_of(additions_.outcomes, is_pending);
   }
 
   Call& call_;
   const Additions& additions_;
   Status room_;
+  bool is_settled_by_next_ = false;
   uint64_t next_version_ = 0;
   std::vector<AddOutcome> next_outcomes_;
 };
@@ -90,7 +90,7 @@ std::optional<Status> add_items(Call& call, ValueTypes types, const Additions& a
     const Written written = write_filter(
         call, additions.items.size(), [&] { return usable_filter(call, types); },
         [&](FilterValue& filter) { return adder.add_to(filter); });
-    if (written == Written::kYes) return std::move(adder.room());
+    if (written == Written::kYes) return adder.take_room();
     if (written == Written::kNo) return std::nullopt;
     const bool is_missing = call.keys.find(call.key) == nullptr;
     if (!is_missing || !create) {
@@ -120,7 +120,7 @@ void add_and_reply(Call& call, ValueTypes types, const ItemBatch& batch, const C
 void query_items(Call& call, const FilterValue* filter, bool as_arrays) {
   reply_with_answers(call, ItemBatch(call, 2, as_arrays), [&](Items items, std::span<bool> found) {
     if (filter == nullptr) return static_cast<void>(std::ranges::fill(found, false));
-    filter->answer(found, [&] { return filter->find(call, items, found); });
+    filter->answer(found, [&] { return filter->find(company_of(call), items, found); });
   });
 }
 
@@ -131,7 +131,7 @@ void count_items(Call& call, const FilterValue* filter) {
     uint64_t count = filter != nullptr ? 1 : 0;
     if (bool found = false; filter != nullptr) {
       filter->answer({&found, 1}, [&] {
-        count = filter->count(call, item);
+        count = filter->count(company_of(call), item);
         return count != 0 ? 1U : 0U;
       });
     }

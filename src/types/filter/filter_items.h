@@ -17,6 +17,11 @@ inline constexpr std::string_view kNotFound = "ERR not found";
 inline constexpr std::string_view kStillLoading =
     "ERR filter is still loading: send its last chunks first";
 
+inline Company company_of(const Call& call) {
+  return call.server.settings.threads > 1 && !call.keys.is_exclusive() ? Company::kWriters
+                                                                       : Company::kNone;
+}
+
 // The filter that the commands of these types may use. A rebuild or a repair can change a filter's
 // type under its clients, so one that either may have touched serves the commands of all types.
 inline FilterValue* usable_filter(const Call& call, ValueTypes types) {
@@ -67,7 +72,7 @@ Written write_filter(Call& call, size_t items, Find find, Write write) {
     const bool has_company = call.server.settings.threads > 1 || !call.is_on_event_loop;
     if (FilterValue* filter = has_company ? find() : nullptr) {
       if (!prepare_to_write(call, *filter, filter->is_slow_to_write(items))) return Written::kNo;
-      if (filter->writes_in_parallel(call) && write(*filter)) return Written::kYes;
+      if (filter->writes_in_parallel(company_of(call)) && write(*filter)) return Written::kYes;
       is_prepared = true;
     }
     if (call.move_to_background_if(!call.keys.relock_exclusive())) return Written::kNo;

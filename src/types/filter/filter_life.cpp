@@ -125,6 +125,7 @@ void FilterValue::succeed(FilterValue& other) {
   other.has_life_ = 0;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the life that it owns.
 OwnedValue FilterValue::end_rebuild(MemoryBudget& budget) {
   OwnedValue next(rebuild()->next.release(), {&budget});
   life()->rebuild.reset();

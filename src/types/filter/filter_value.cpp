@@ -46,9 +46,9 @@ uint16_t FilterValue::next_serial() {
   return ++last;
 }
 
-uint64_t FilterValue::count(const Call& call, std::string_view item) const {
+uint64_t FilterValue::count(Company company, std::string_view item) const {
   bool found = false;
-  return find(call, {&item, 1}, {&found, 1});
+  return find(company, {&item, 1}, {&found, 1});
 }
 
 void FilterValue::remove(Items /*items*/, std::span<bool> removed, const FilterWrite& /*write*/) {
@@ -85,7 +85,7 @@ void FilterValue::add_filter_stats(const Figures& figures, Stats& stats) const {
                 {"target_error", params().error},
                 {"estimated_error", is_degraded() ? 1.0 : std::min(figures.estimated_error, 1.0)},
                 {"shards", figures.shards},
-                {"hash", "xxh3-128"},
+                {"hash", hash_algorithm().name},
                 {"seed", params().seed},
                 {"created_at", static_cast<uint64_t>(created_at())},
                 {"layers", figures.layers},

@@ -19,8 +19,6 @@
 
 namespace winnow {
 
-struct Call;
-
 inline constexpr std::string_view kFilterFamily = "filter";
 
 enum class FilterState : uint8_t {
@@ -64,10 +62,10 @@ class FilterValue : public Value {
   // Items, whatever the type. The queries need the shared lock, and go through answer().
 
   // Gives how many it found.
-  virtual size_t find(const Call& call, Items items, std::span<bool> found) const = 0;
-  virtual uint64_t count(const Call& call, std::string_view item) const;
+  virtual size_t find(Company company, Items items, std::span<bool> found) const = 0;
+  virtual uint64_t count(Company company, std::string_view item) const;
   // Whether the next two may be tried under the shared lock.
-  virtual bool writes_in_parallel(const Call& call) const = 0;
+  virtual bool writes_in_parallel(Company company) const = 0;
   // An error says why some outcomes are still kNoRoom, or under the shared lock, that those need
   // the exclusive one.
   virtual Status add(const Additions& additions, const FilterWrite& write) = 0;
@@ -149,6 +147,13 @@ class FilterValue : public Value {
   virtual Result<Cursor> validate_layers(Cursor cursor) const = 0;
   virtual Result<Cursor> save_own_piece(Cursor cursor, ByteWriter& out) const = 0;
 
+  struct HashAlgorithm {
+    uint8_t id;
+    std::string_view name;
+  };
+  static constexpr HashAlgorithm kXxh3{1, "xxh3-128"};
+  virtual HashAlgorithm hash_algorithm() const { return kXxh3; }
+
   // How every filter's header starts.
   struct Prelude {
     FilterParams params;
@@ -156,7 +161,7 @@ class FilterValue : public Value {
     std::string_view life;
   };
   void save_prelude(ByteWriter& out) const;
-  static Result<Prelude> load_prelude(ByteReader& in);
+  static Result<Prelude> load_prelude(ByteReader& in, HashAlgorithm expected = kXxh3);
   // Gives a filter that was made from a prelude what that says of its life.
   static Result<OwnedValue> with_life(Result<OwnedValue> value, const Prelude& prelude,
                                       MemoryBudget& budget);

@@ -29,6 +29,9 @@ struct FilterWrite {
   }
 };
 
+// Whether other threads may be writing to the filter under the shared lock.
+enum class Company : uint8_t { kNone, kWriters };
+
 // What an add does with an item that seems present. Only a cuckoo filter has the choice.
 enum class Repeats : uint8_t { kCountedAndTold, kCountedAsNew, kSkipped };
 

@@ -8,22 +8,20 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "command/call.h"
 #include "types/filter/filter_write.h"
 #include "types/shard_locks.h"
 #include "winnow/layered_filter.h"
 
 namespace winnow {
 
-inline bool is_shared_by_threads(const Call& call, const LayeredFilter& filter) {
-  return call.server.settings.threads > 1 && filter.params().shards > 1 &&
-         !call.keys.is_exclusive();
+inline bool is_shared_by_threads(Company company, const LayeredFilter& filter) {
+  return company == Company::kWriters && filter.params().shards > 1;
 }
 
 class ReadingHost final : public FilterHost {
  public:
-  ReadingHost(const Call& call, const LayeredFilter& filter)
-      : FilterHost(is_shared_by_threads(call, filter), false), locks_(&filter) {}
+  ReadingHost(Company company, const LayeredFilter& filter)
+      : FilterHost(is_shared_by_threads(company, filter), false), locks_(&filter) {}
   // For a caller that cannot tell whether others write.
   explicit ReadingHost(const LayeredFilter& filter)
       : FilterHost(filter.params().shards > 1, false), locks_(&filter) {}

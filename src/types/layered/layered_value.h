@@ -19,8 +19,8 @@ class LayeredValue : public FilterValue {
   using Blueprint = LayeredFilter::Blueprint;
 
   const FilterParams& params() const final { return layered().params(); }
-  bool writes_in_parallel(const Call& call) const final {
-    return is_shared_by_threads(call, layered());
+  bool writes_in_parallel(Company company) const final {
+    return is_shared_by_threads(company, layered());
   }
   // layered_format.cpp
   void save_header(ByteWriter& out) const final;
@@ -142,20 +142,24 @@ class LayeredValueOf : public LayeredValue {
 template <class Self, class Filter>
 class DeletingValueOf : public LayeredValueOf<Self, Filter> {
  public:
-  using LayeredValueOf<Self, Filter>::LayeredValueOf;
-
-  size_t find(const Call& call, Items items, std::span<bool> found) const final {
-    ReadingHost host(call, this->filter());
+  size_t find(Company company, Items items, std::span<bool> found) const final {
+    ReadingHost host(company, this->filter());
     return this->filter().contains(items, found, host);
   }
-  uint64_t count(const Call& call, std::string_view item) const final {
-    ReadingHost host(call, this->filter());
+  uint64_t count(Company company, std::string_view item) const final {
+    ReadingHost host(company, this->filter());
     return this->filter().count(item, host);
   }
   void remove(Items items, std::span<bool> removed, const FilterWrite& write) final {
     WritingHost host(write, this->filter());
     this->filter().remove(items, removed, host);
   }
+
+ private:
+  friend Self;
+  friend class LayeredValueOf<Self, Filter>;
+  DeletingValueOf(const LayeredFilter::Blueprint& blueprint, const FilterValue::Origin& origin)
+      : LayeredValueOf<Self, Filter>(blueprint, origin) {}
 };
 
 }  // namespace winnow

@@ -73,7 +73,9 @@ const V* as(const FilterValue* filter) {
 }
 
 void settle_type(Options& options, const FilterValue* old, ArgReader& args) {
-  if (options.type == nullptr) options.type = old != nullptr ? &old->type() : &BloomValue::kType;
+  // No filter is made with an imported one's layout.
+  const bool may_keep_type = old != nullptr && std::ranges::count(kTypes, &old->type()) != 0;
+  if (options.type == nullptr) options.type = may_keep_type ? &old->type() : &BloomValue::kType;
   if (options.type == &BloomValue::kType && options.window) options.type = &WindowValue::kType;
   args.require(options.type == &WindowValue::kType || !options.window,
                "ERR only a Bloom filter can have a WINDOW");

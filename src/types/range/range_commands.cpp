@@ -74,7 +74,7 @@ void exists(Call& call) {
   IntegerList integers;
   if (!read_run(call, integers)) return;
   const RangeFilter& ranges = *ranges_of(filter);
-  ReadingHost host(call, ranges);
+  ReadingHost host(company_of(call), ranges);
   reply_with_answers(call, ItemBatch(call, 2, kAsArrays), [&](Items, std::span<bool> found) {
     filter->answer(
         found, [&] { return ranges.contains({integers.data(), integers.size()}, found, host); });
@@ -95,7 +95,7 @@ void answer_each(Call& call, const FilterValue* filter, Read read, Find find) {
   Answers<bool> answers(questions.size());
   std::span<bool> found = answers.span();
   if (const RangeFilter* ranges = ranges_of(filter)) {
-    ReadingHost host(call, *ranges);
+    ReadingHost host(company_of(call), *ranges);
     filter->answer(
         found, [&] { return find(*ranges, {questions.data(), questions.size()}, found, host); });
   } else if (filter != nullptr) {

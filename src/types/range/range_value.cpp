@@ -17,8 +17,8 @@ const ValueType RangeValue::kType{
                          budget);
     }};
 
-size_t RangeValue::find(const Call& call, Items items, std::span<bool> found) const {
-  ReadingHost host(call, filter());
+size_t RangeValue::find(Company company, Items items, std::span<bool> found) const {
+  ReadingHost host(company, filter());
   if (filter().holds_strings()) return filter().contains(items, found, host);
   IntegerList integers;
   const bool are_all_integers = read_integers(items, integers);

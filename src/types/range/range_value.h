@@ -16,7 +16,7 @@ class RangeValue final : public LayeredValueOf<RangeValue, RangeFilter> {
   using LayeredValueOf::LayeredValueOf;
 
   // In a filter of integers, any other item is found, and is refused with all beside it.
-  size_t find(const Call& call, Items items, std::span<bool> found) const override;
+  size_t find(Company company, Items items, std::span<bool> found) const override;
   Status add(const Additions& additions, const FilterWrite& write) override;
 
   static void add_layout(const LayerShape& shape, Stats& stats);

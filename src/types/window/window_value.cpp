@@ -27,8 +27,8 @@ Status WindowValue::add(const Additions& additions, const FilterWrite& write) {
   return filter().add_pending(additions.items, additions.outcomes, now(), host);
 }
 
-size_t WindowValue::find(const Call& call, Items items, std::span<bool> found) const {
-  ReadingHost host(call, filter());
+size_t WindowValue::find(Company company, Items items, std::span<bool> found) const {
+  ReadingHost host(company, filter());
   return filter().contains(items, found, now(), host);
 }
 

@@ -11,7 +11,7 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
   static const ValueType kType;
   using LayeredValueOf::LayeredValueOf;
 
-  size_t find(const Call& call, Items items, std::span<bool> found) const override;
+  size_t find(Company company, Items items, std::span<bool> found) const override;
   Status add(const Additions& additions, const FilterWrite& write) override;
   Census census() const;
   Figures figures() const override;

@@ -1,0 +1,26 @@
+# From the project's root: docker build -f docker/Dockerfile -t winnow .
+ARG BASE=docker.io/library/debian:12-slim
+
+FROM ${BASE} AS build
+WORKDIR /source
+COPY scripts/install-packages scripts/
+RUN scripts/install-packages build
+COPY . .
+RUN scripts/build winnow-server winnow-cli && strip build/release/bin/winnow-*
+
+FROM ${BASE}
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libcsv3 libedit2 libfmt9 libhwy1 libmimalloc2.0 \
+       libprometheus-cpp-core1.0 libspdlog1.10 libssl3 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --home-dir /data winnow \
+    && install -d -o winnow -g winnow -m 700 /data
+COPY --from=build /source/build/release/bin/winnow-* /usr/local/bin/
+USER 10001:10001
+ENV WINNOW_DIR=/data
+VOLUME /data
+EXPOSE 6379 9379
+# /readyz needs no password. Bash asks it, which spares the image an HTTP client.
+HEALTHCHECK --interval=10s --start-period=5m CMD ["bash", "-c", \
+    "exec 3<>/dev/tcp/127.0.0.1/${WINNOW_METRICS_PORT:-9379} && printf 'GET /readyz HTTP/1.0\\r\\n\\r\\n' >&3 && grep -q '^HTTP/1.1 200' <&3"]
+ENTRYPOINT ["winnow-server"]

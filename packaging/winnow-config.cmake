@@ -1,0 +1,8 @@
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt)
+find_dependency(spdlog)
+find_dependency(PkgConfig)
+pkg_check_modules(hwy REQUIRED QUIET IMPORTED_TARGET libhwy)
+pkg_check_modules(hwy_sort REQUIRED QUIET IMPORTED_TARGET libhwy-contrib)
+include(${CMAKE_CURRENT_LIST_DIR}/winnow-targets.cmake)

@@ -1,0 +1,62 @@
+// A blocking connection to a RESP server. A failure throws std::runtime_error, and ends the link.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "cli/address.h"
+#include "cli/reply.h"
+
+namespace winnow::cli {
+
+using Words = std::span<const std::string_view>;
+
+// An error reply. The link can go on.
+class Refusal : public std::runtime_error {
+ public:
+  explicit Refusal(const Reply& error);
+};
+
+// Throws the first error within it.
+Reply checked(Reply reply);
+
+class Link {
+ public:
+  explicit Link(const Address& address);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
+
+  // One command, of `head` and then `rest`. It is sent when enough has gathered, or by read().
+  void send(Words head, Words rest = {});
+  void send(std::initializer_list<std::string_view> words) { send(Words(words)); }
+  Reply read();
+  // With no other command under way. An error reply throws Refusal.
+  Reply call(std::initializer_list<std::string_view> words) {
+    send(words);
+    return checked(read());
+  }
+
+ private:
+  class Transport;
+
+  void flush();
+  // Until so many bytes are unread.
+  void receive(size_t bytes);
+  std::string_view read_line();
+  void read_into(Reply& reply, size_t depth);
+  [[noreturn]] void fail(std::string_view what) const;
+
+  std::string name_;
+  std::unique_ptr<Transport> transport_;
+  std::string output_;
+  std::string input_;
+  size_t read_bytes_ = 0;
+};
+
+}  // namespace winnow::cli
