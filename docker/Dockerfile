@@ -12,7 +12,7 @@ FROM ${BASE}
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libcsv3 libedit2 libfmt9 libhwy1 libmimalloc2.0 \
        libprometheus-cpp-core1.0 libspdlog1.10 libssl3 \
-    && rm -rf /var/lib/apt/lists/* \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && useradd --uid 10001 --user-group --home-dir /data winnow \
     && install -d -o winnow -g winnow -m 700 /data
 COPY --from=build /source/build/release/bin/winnow-* /usr/local/bin/

@@ -34,7 +34,8 @@ def test_a_commands_words_are_never_options_or_subcommands(server, client):
     (["NOSUCH"], "unknown command"), (["--password=secret"], "not expected"),
     (["top", "extra"], "not expected"), (["-u", "http://x"], "a URL is"),
     (["-u", "redis://:secret@x:99999"], "a URL is"), (["-n", 1, "PING"], "out of range"),
-    (["-s", "/no/such", "PING"], "cannot connect to /no/such")])
+    (["-u", "unix:///no/such", "PING"], "cannot connect to /no/such"),
+    (["-u", "redis://[::1]:0/0", "PING"], "cannot connect to [::1]:0")])
 def test_an_error_is_named_and_fails(server, words, cause):
     complaint = cli(server, *words, status=1).stderr.decode()
     assert cause in complaint and "secret" not in complaint
