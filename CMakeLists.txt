@@ -1,12 +1,17 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(winnow VERSION 0.1.0 LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Winnow needs GCC 16 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
 
 option(WINNOW_TESTS "Define the test targets" OFF)
 set(WINNOW_SANITIZE "" CACHE STRING "Value of -fsanitize=, or empty")
 
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wold-style-cast
@@ -37,6 +42,11 @@ pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 find_library(csv_library csv REQUIRED)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+# Parsed once for each folder. The linter goes without, and so finds a missing include.
+set(common_headers <algorithm> <atomic> <chrono> <expected> <filesystem> <functional> <map> <memory>
+                   <mutex> <optional> <ranges> <span> <string> <thread> <variant> <vector>
+                   <fmt/format.h>)
 
 add_subdirectory(src)
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,12 +1,20 @@
 # From the project's root: docker build -f docker/Dockerfile -t winnow .
 ARG BASE=docker.io/library/debian:12-slim
+ARG MICROMAMBA=docker.io/mambaorg/micromamba:2
+
+FROM ${MICROMAMBA} AS micromamba
 
 FROM ${BASE} AS build
 WORKDIR /source
 COPY scripts/install-packages scripts/
-RUN scripts/install-packages build
+RUN scripts/install-packages build && apt-get install -y --no-install-recommends ca-certificates
+# Debian 12 has neither GCC 16 nor CMake 4.4. The compiler is to use Debian's libraries all the same.
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+RUN micromamba create -y -p /opt/tools -c conda-forge gxx=16 cmake=4.4 \
+    && ln -s /opt/tools/bin/cmake /usr/local/bin/
+ENV CXX="/opt/tools/bin/c++ --sysroot=/"
 COPY . .
-RUN scripts/build winnow-server winnow-cli && strip build/release/bin/winnow-*
+RUN scripts/build && cmake --install build/release --prefix /installed --strip
 
 FROM ${BASE}
 RUN apt-get update \
@@ -15,7 +23,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && useradd --uid 10001 --user-group --home-dir /data winnow \
     && install -d -o winnow -g winnow -m 700 /data
-COPY --from=build /source/build/release/bin/winnow-* /usr/local/bin/
+COPY --from=build /installed/bin/winnow-server /installed/bin/winnow-cli /usr/local/bin/
+COPY --from=build /installed/lib/winnow /usr/local/lib/winnow
 USER 10001:10001
 ENV WINNOW_DIR=/data
 VOLUME /data

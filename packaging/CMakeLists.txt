@@ -2,7 +2,19 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS winnow-server winnow-cli winnow-bench)
+set(programs winnow-server winnow-cli winnow-bench)
+install(TARGETS ${programs})
+
+# The compiler's runtime is newer than Debian 12's, so the programs bring their own copy.
+set(runtime_dir ${CMAKE_INSTALL_LIBDIR}/winnow)
+set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../${runtime_dir})
+foreach(library libstdc++.so.6 libgcc_s.so.1)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${library} OUTPUT_VARIABLE path
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND ${CMAKE_STRIP} -o ${CMAKE_CURRENT_BINARY_DIR}/${library} ${path}
+                  COMMAND_ERROR_IS_FATAL ANY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library} DESTINATION ${runtime_dir})
+endforeach()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/winnow)
 install(TARGETS winnow EXPORT winnow-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -15,7 +27,7 @@ install(FILES winnow-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/winnow-config-vers
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE TYPE DOC)
 install(DIRECTORY ../docs ../proto ../config ../examples ../docker TYPE DOC
         USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-foreach(program winnow-server winnow-cli winnow-bench)
+foreach(program ${programs})
   install(FILES completion.bash RENAME ${program}
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endforeach()

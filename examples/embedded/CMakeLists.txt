@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(ask LANGUAGES CXX)
 
 find_package(winnow REQUIRED)

@@ -1,10 +1,11 @@
 // How Winnow reports what the world can cause: bad input, limits and damaged data.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <expected>
 #include <string>
 #include <utility>
-#include <variant>
 
 namespace winnow {
 
@@ -15,26 +16,17 @@ struct Error {
   Kind kind = Kind::kInvalid;
 };
 
-// A value, or the reason that there is none.
+// A value, or the reason that there is none. A function returns either as it is.
 template <class T>
-class [[nodiscard]] Result {
+class [[nodiscard]] Result : public std::expected<T, Error> {
  public:
   Result() = default;
-  Result(T value) : state_(std::move(value)) {}
-  Result(Error error) : state_(std::move(error)) {}
-
-  explicit operator bool() const { return state_.index() == 0; }
-  T& operator*() { return std::get<0>(state_); }
-  const T& operator*() const { return std::get<0>(state_); }
-  T* operator->() { return &**this; }
-  const T* operator->() const { return &**this; }
-  const Error& error() const { return std::get<1>(state_); }
-
- private:
-  std::variant<T, Error> state_;
+  template <std::convertible_to<T> From = T>
+  Result(From&& value) : std::expected<T, Error>(std::in_place, std::forward<From>(value)) {}
+  Result(Error error) : std::expected<T, Error>(std::unexpect, std::move(error)) {}
 };
 
 // Default-constructed, it is success.
-using Status = Result<std::monostate>;
+using Status = Result<void>;
 
 }  // namespace winnow

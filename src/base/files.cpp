@@ -46,7 +46,7 @@ Result<std::string> read_text_file(const fs::path& path) {
     text.append(block.data(), size);
     if (text.size() > kMaxTextFileBytes) return file_error("read", path, "it is over 16 MiB");
   }
-  if (text.find('\0') != std::string::npos) {
+  if (text.contains('\0')) {
     return file_error("read", path, "it is UTF-16 or binary; save it as UTF-8");
   }
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);

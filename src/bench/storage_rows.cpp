@@ -35,7 +35,7 @@ Figures log_size(const Target& target, const Dataset& dataset, uint64_t items) {
 
 // A forking server's copied pages are its child's, and it reports them afterwards.
 double copied_bytes(const Target& target) {
-  const bool forks = target.call({"INFO"}).find("rdb_last_cow_size") != std::string::npos;
+  const bool forks = target.call({"INFO"}).contains("rdb_last_cow_size");
   return forks ? target.info_field("rdb_last_cow_size") : 0;
 }
 

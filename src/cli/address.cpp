@@ -55,14 +55,14 @@ void Address::set_url(std::string_view url) {
   // The colons of an IPv6 address are within brackets.
   read_number(cut_at(rest, rest.find(':', rest.find(']') + 1)), port);
   if (rest.starts_with('[') && rest.ends_with(']')) rest = rest.substr(1, rest.size() - 2);
-  require(rest.find('?') == std::string_view::npos);
+  require(!rest.contains('?'));
   if (!rest.empty()) host = rest;
 }
 
 std::string Address::name() const {
   if (!socket_path.empty()) return printable(socket_path);
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", printable(host), port)
-                                             : fmt::format("[{}]:{}", printable(host), port);
+  return host.contains(':') ? fmt::format("[{}]:{}", printable(host), port)
+                            : fmt::format("{}:{}", printable(host), port);
 }
 
 }  // namespace winnow::cli

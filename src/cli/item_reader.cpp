@@ -66,8 +66,7 @@ bool is_decomposed(std::string_view text) {
 // Empty if nothing is.
 std::string_view what_is_odd(std::string_view item) {
   if (std::ranges::all_of(item, [](char c) { return c >= ' ' && c <= '~'; })) return {};
-  if (item.find('\0') != std::string_view::npos)
-    return "has a zero byte, as UTF-16 has: save it as UTF-8";
+  if (item.contains('\0')) return "has a zero byte, as UTF-16 has: save it as UTF-8";
   if (!is_text(item)) return "is no UTF-8, or has a control character: save it as UTF-8 text";
   return is_decomposed(item) ? "has a mark apart from its letter: save it in Unicode's form NFC"
                              : "";

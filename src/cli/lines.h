@@ -29,7 +29,7 @@ class Lines {
   template <class Visit>
   void for_each(Visit visit) {
     std::string_view rest = block();
-    const bool has_returns = rest.find('\r') != std::string_view::npos;
+    const bool has_returns = rest.contains('\r');
     while (!rest.empty()) {
       const size_t size =
           has_returns ? size_before_any_end(rest) : std::min(rest.find('\n'), rest.size());

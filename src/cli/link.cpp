@@ -169,11 +169,11 @@ void Link::read_into(Reply& reply, size_t depth) {
   constexpr size_t kMaxDepth = 64;
   const std::string_view line = read_line();
   reply.marker = line.empty() ? ' ' : line[0];
-  if (std::string_view(":#+-,(_").find(reply.marker) != std::string_view::npos) {
+  if (std::string_view(":#+-,(_").contains(reply.marker)) {
     reply.text = line.substr(1);
     return;
   }
-  const bool is_string = std::string_view("$=!").find(reply.marker) != std::string_view::npos;
+  const bool is_string = std::string_view("$=!").contains(reply.marker);
   const auto size = is_string || reply.is_list() ? parse_integer(line.substr(1)) : std::nullopt;
   if (!size || *size > INT64_MAX / 4 || depth > kMaxDepth) fail("does not speak RESP");
   const auto count = static_cast<size_t>(*size);

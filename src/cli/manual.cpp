@@ -81,8 +81,7 @@ std::vector<std::string> Manual::completions(std::string_view line, std::string_
   std::istringstream(to_upper(line)) >> first >> second;
   std::set<std::string> words;
   for (const auto& [name, page] : pages_) {
-    if ((first.empty() || first == "HELP") && name.find(' ') == std::string::npos)
-      words.insert(name);
+    if ((first.empty() || first == "HELP") && !name.contains(' ')) words.insert(name);
     if (name == first || name == fmt::format("{} {}", first, second))
       words.insert(page.words.begin(), page.words.end());
   }

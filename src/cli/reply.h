@@ -14,7 +14,7 @@ namespace winnow::cli {
 struct Reply {
   bool is_error() const { return marker == '-' || marker == '!'; }
   bool is_null() const { return marker == '_'; }
-  bool is_list() const { return std::string_view("*~%>").find(marker) != std::string_view::npos; }
+  bool is_list() const { return std::string_view("*~%>").contains(marker); }
   bool is_yes() const { return text == "1" || text == "t"; }
   int64_t integer() const { return parse_integer(text).value_or(0); }
   double real() const { return parse_double(text).value_or(0); }

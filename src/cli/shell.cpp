@@ -63,8 +63,8 @@ bool may_hold_a_password(std::string_view line) {
   std::string first;
   std::string second;
   std::istringstream(to_lower(line)) >> first >> second;
-  return first.find("auth") != std::string::npos || first == "hello" || first == "acl" ||
-         first == "migrate" || (first == "config" && second == "set");
+  return first.contains("auth") || first == "hello" || first == "acl" || first == "migrate" ||
+         (first == "config" && second == "set");
 }
 
 // libedit's callbacks take no context.

@@ -17,7 +17,7 @@ struct CommandRow : Command {
   // Its position in the table.
   size_t id;
   std::string_view group;
-  bool is_subcommand = name.find('|') != std::string_view::npos;
+  bool is_subcommand = name.contains('|');
   std::vector<const CommandRow*> subcommands = {};
 
   // As a user types it: "CLIENT LIST [TYPE type]".

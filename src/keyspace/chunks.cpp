@@ -37,7 +37,7 @@ void write_chunk(ChunkKind kind, std::string& out, WritePayload write_payload) {
   ByteWriter writer(out);
   writer.put_bytes(kMagic);
   writer.put(kChunkVersion);
-  writer.put(static_cast<uint8_t>(kind));
+  writer.put(std::to_underlying(kind));
   writer.put(uint64_t{0});
   const size_t payload_start = out.size();
   write_payload(writer);

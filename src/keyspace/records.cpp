@@ -37,7 +37,7 @@ Deadline read_deadline(ByteReader& in) {
 template <class WriteBody>
 void RecordWriter::write(RecordKind kind, size_t max_body_bytes, WriteBody write_body) {
   ByteWriter writer(out_);
-  writer.put(static_cast<uint8_t>(kind));
+  writer.put(std::to_underlying(kind));
   writer.put_varint(key_.size());
   writer.put_bytes(key_);
   const size_t size_start = out_.size();

@@ -51,9 +51,11 @@ th, td { text-align: left; padding: 6px 16px 6px 0; border-bottom: 1px solid var
 std::string escaped(std::string_view text) {
   std::string out;
   for (const char c : text) {
-    std::string_view("<>&\"'").find(c) == std::string_view::npos
-        ? out.push_back(c)
-        : static_cast<void>(out += fmt::format("&#{};", static_cast<int>(c)));
+    if (std::string_view("<>&\"'").contains(c)) {
+      out += fmt::format("&#{};", static_cast<int>(c));
+    } else {
+      out.push_back(c);
+    }
   }
   return out;
 }

@@ -44,7 +44,7 @@ bool names_this_machine(std::string_view host, std::string_view own_names) {
   boost::system::error_code is_no_address;
   boost::asio::ip::make_address(name, is_no_address);
   return !is_no_address || name.empty() || name == "localhost" || name.ends_with(".localhost") ||
-         (' ' + to_lower(own_names) + ' ').find(' ' + name + ' ') != std::string::npos;
+         (' ' + to_lower(own_names) + ' ').contains(' ' + name + ' ');
 }
 
 std::string query_value(std::string_view target, std::string_view name) {

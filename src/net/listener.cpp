@@ -108,7 +108,9 @@ Result<std::unique_ptr<Listener>> Listener::on_unix(asio::io_context& context,
                                                     const std::string& path, uint32_t permissions) {
   std::unique_ptr<Listener> listener(new Listener(context, printable(path)));
   try {
-    const Protocol::endpoint endpoint = Local::endpoint(path);
+    const Local::endpoint local(path);
+    // The size is within the capacity, which GCC's bounds check cannot see.
+    const Protocol::endpoint endpoint(local.data(), std::min(local.size(), local.capacity()));
     remove_if_abandoned(context, path);
     listener->acceptor_.open(endpoint.protocol());
     listener->acceptor_.bind(endpoint);

@@ -30,7 +30,7 @@ std::string encode_file_header(FileKind kind, FileHeader header) {
   std::string bytes;
   ByteWriter out(bytes);
   out.put_bytes(kFileMagic);
-  out.put(static_cast<char>(kind));
+  out.put(std::to_underlying(kind));
   out.put(kFormatVersion);
   out.put(header.history);
   out.put(header.position);
@@ -44,7 +44,7 @@ std::string encode_frame_header(FrameKind kind, std::string_view payload, uint64
   bytes.reserve(kFrameHeaderBytes);
   ByteWriter out(bytes);
   out.put_bytes(kFrameMagic);
-  out.put(static_cast<uint8_t>(kind));
+  out.put(std::to_underlying(kind));
   out.put<uint64_t>(payload.size());
   out.put(synced_offset);
   out.put(xxh3_64(payload));
@@ -84,7 +84,7 @@ FileHeader FrameReader::read_file_header(FileKind kind) {
   const std::string_view bytes = bytes_at(0, kFileHeaderBytes);
   ByteReader in(bytes);
   const bool is_ours =
-      in.get_bytes(kFileMagic.size()) == kFileMagic && in.get<char>() == static_cast<char>(kind);
+      in.get_bytes(kFileMagic.size()) == kFileMagic && in.get<char>() == std::to_underlying(kind);
   const auto version = in.get<uint8_t>();
   const FileHeader header{in.get<uint64_t>(), in.get<uint64_t>()};
   const bool is_sound =

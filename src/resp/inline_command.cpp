@@ -7,9 +7,7 @@ namespace {
 
 constexpr std::string_view kSpace = " \t\r\n\v\f";
 
-bool at_word_end(std::string_view rest) {
-  return rest.empty() || kSpace.find(rest[0]) != std::string_view::npos;
-}
+bool at_word_end(std::string_view rest) { return rest.empty() || kSpace.contains(rest[0]); }
 
 char take(std::string_view& rest) {
   const char c = rest[0];

@@ -23,7 +23,7 @@ Status create_instance(ServerState& server, const std::string& line, std::set<st
   const auto words = resp::split_inline_command(line);
   const CommandRow* command =
       words && !words->empty() ? server.commands.find(words->front()) : nullptr;
-  if (command == nullptr || !command->has(kReserves) || line.find('\n') != std::string::npos) {
+  if (command == nullptr || !command->has(kReserves) || line.contains('\n')) {
     return Error{"it must be one RESERVE command, with its quotes closed"};
   }
   if (command->accepts(words->size())) {

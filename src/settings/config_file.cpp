@@ -127,7 +127,7 @@ void set_in_text(std::string& text, std::string_view name, const std::string& js
       return;
     }
   }
-  const char* newline = text.find("\r\n") == std::string::npos ? "\n" : "\r\n";
+  const char* newline = text.contains("\r\n") ? "\r\n" : "\n";
   text.insert(offset(tokens[0]) + 1, fmt::format("{}  \"{}\": {}{}", newline, name, json_value,
                                                  tokens[1] == "}" ? "" : ","));
 }

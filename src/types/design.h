@@ -35,9 +35,7 @@ struct Planner {
   std::string_view command;
   ReadDesign read_design;
 
-  bool has_field(std::string_view name) const {
-    return command.find(name) != std::string_view::npos;
-  }
+  bool has_field(std::string_view name) const { return command.contains(name); }
 };
 
 }  // namespace winnow

@@ -141,12 +141,12 @@ bool run_with_fault(Fault fault, uint64_t step) {
   for (const std::string& write : scripted_writes()) {
     const Contents before = contents_of(server);
     const std::string reply = client.send(write);
-    if (reply.find("simulated") == std::string::npos) {
+    if (!reply.contains("simulated")) {
       EXPECT_EQ(contents_of(*disk->after_power_cut(0)), contents_of(server));
       continue;
     }
     has_failed = true;
-    const bool is_in_doubt = reply.find("may or may not") != std::string::npos;
+    const bool is_in_doubt = reply.contains("may or may not");
     EXPECT_TRUE(is_in_doubt || contents_of(server) == before) << reply;
     EXPECT_TRUE(!is_in_doubt || fault != Fault::kFull) << reply;
     const std::vector allowed{before, contents_of(server)};

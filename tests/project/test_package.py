@@ -26,9 +26,15 @@ def root(tmp_path_factory):
 def test_the_image_installs_the_libraries_that_the_package_needs(root):
     [line] = [x for x in (root / "DEBIAN/control").read_text().splitlines() if "Depends:" in x]
     needed = {part.split()[0] for part in line.removeprefix("Depends:").split(",")}
-    in_base = {"libc6", "libgcc-s1", "libstdc++6"}
+    in_base = {"libc6"}
     image = (ROOT / "docker/Dockerfile").read_text().replace("libspdlog1.10", "libspdlog1.10-fmt9")
     assert needed - in_base and needed - in_base <= set(image.split())
+
+
+def test_the_programs_bring_the_compilers_runtime(root):
+    for program in (root / "usr/bin").iterdir():
+        for library in ["libstdc++.so.6", "libgcc_s.so.1"]:
+            assert f"{library} => {root}/usr/" in run("ldd", program).decode()
 
 
 def test_the_service_starts_the_packaged_server_with_a_config_that_it_takes(root, start):

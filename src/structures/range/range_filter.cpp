@@ -36,7 +36,7 @@ constexpr uint64_t kMaxQueriedNodes = 512;
 // The first nodes are at most a quarter of the reach. That bounds what their children add to the
 // error.
 uint8_t top_shift(uint64_t max_range) {
-  return static_cast<uint8_t>(std::max<uint64_t>(std::bit_width(max_range), 3) - 3);
+  return static_cast<uint8_t>(std::max(std::bit_width(max_range), 3) - 3);
 }
 
 // The most stored numbers that one query can match: its width, and the full nodes at its two ends.

@@ -34,7 +34,7 @@ class ItemCode {
       : blocks_(shape.blocks()),
         bytes_(shape.lines > 1 || blocks_ > kMaxBlocks
                    ? sizeof(Bits)
-                   : (kPatternBits + std::bit_width(blocks_ - 1) + 7) / 8) {}
+                   : (kPatternBits + static_cast<size_t>(std::bit_width(blocks_ - 1)) + 7) / 8) {}
 
   size_t bytes() const { return bytes_; }
   Bits encode(Hash128 hash) const {

@@ -73,7 +73,7 @@ Result<FilterValue::Prelude> FilterValue::load_prelude(ByteReader& in, HashAlgor
   if (!in.ok()) return bad_data();
   if (hash != expected.id) return Error{fmt::format("unknown hash algorithm {}", hash)};
   if (layout != kLayout) return Error{fmt::format("unknown filter layout {}", layout)};
-  if (state > static_cast<uint8_t>(FilterState::kComplete)) {
+  if (state > std::to_underlying(FilterState::kComplete)) {
     return Error{fmt::format("unknown filter state {}", state)};
   }
   if (const Status valid = validate(params); !valid) return valid.error();

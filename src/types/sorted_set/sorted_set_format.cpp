@@ -89,12 +89,12 @@ void sorted_set::write_put(ByteWriter out, const Member& member) {
 }
 
 void sorted_set::write_erase(ByteWriter out, std::string_view name) {
-  out.put(static_cast<uint8_t>(Kind::kErase));
+  out.put(std::to_underlying(Kind::kErase));
   put_text(out, name);
 }
 
 void sorted_set::write_erase(ByteWriter out, const Member& first, const Member& last) {
-  out.put(static_cast<uint8_t>(Kind::kEraseRange));
+  out.put(std::to_underlying(Kind::kEraseRange));
   put_place(out, first);
   put_place(out, last);
 }
@@ -143,7 +143,7 @@ size_t SortedSetValue::erase_due(UnixMillis time, size_t most, MemoryBudget& bud
 size_t SortedSetValue::remove_expired(UnixMillis now, size_t most, MemoryBudget& budget,
                                       ByteWriter& change) {
   const size_t erased = erase_due(now, most, budget);
-  change.put(static_cast<uint8_t>(Kind::kEraseDue));
+  change.put(std::to_underlying(Kind::kEraseDue));
   change.put_varint(static_cast<uint64_t>(std::min({now, first_deadline(), kMaxDeadline})));
   return erased;
 }

@@ -18,7 +18,7 @@ struct Edit {
 };
 
 void write_edit(ByteWriter out, Kind kind, const Row& row) {
-  out.put(static_cast<uint8_t>(kind));
+  out.put(std::to_underlying(kind));
   out.put_varint(row.version);
   if (kind != Kind::kHorizon) put_text(out, row.field);
   if (kind == Kind::kValue) put_text(out, *row.value);
