@@ -81,7 +81,7 @@ struct Edit {
     kEntry = 8,
   };
 
-  Kind kind = {};
+  Kind kind = Kind::kRaiseCounter;
   uint8_t layer = 0;
   uint64_t segment = 0;
   uint64_t cell = 0;

@@ -80,7 +80,7 @@ std::optional<uint64_t> parse_byte_size(std::string_view text) {
 std::string format_byte_size(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{}B", bytes);
   constexpr std::string_view kUnits = "KMGTPE";
-  const int power = (static_cast<int>(std::bit_width(bytes)) - 1) / 10;
+  const int power = (std::bit_width(bytes) - 1) / 10;
   return fmt::format("{:.2f}{}", std::ldexp(static_cast<double>(bytes), -10 * power),
                      kUnits[static_cast<size_t>(power - 1)]);
 }

@@ -44,7 +44,11 @@ void Progress::clear() {
 std::string short_count(double count) {
   if (count < 999.5) return fmt::format("{:.0f}", count);
   std::string_view units = "kMGTPE";
-  for (count /= 1000; count >= 999.5 && units.size() > 1; count /= 1000) units.remove_prefix(1);
+  count /= 1000;
+  while (count >= 999.5 && units.size() > 1) {
+    count /= 1000;
+    units.remove_prefix(1);
+  }
   return fmt::format("{:.3g}{}", count, units.front());
 }
 

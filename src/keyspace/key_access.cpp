@@ -35,7 +35,7 @@ bool KeyAccess::lock(std::span<const Key> keys, LockMode mode) {
 
 bool KeyAccess::lock_everything(LockMode mode) {
   many_stripes_.resize(Keyspace::kStripeCount);
-  std::iota(many_stripes_.begin(), many_stripes_.end(), 0);
+  std::ranges::iota(many_stripes_, 0U);
   return acquire(many_stripes_, mode);
 }
 

@@ -1,6 +1,7 @@
 #include "keyspace/records.h"
 
 #include <cassert>
+#include <utility>
 
 namespace winnow {
 namespace {

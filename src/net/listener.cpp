@@ -56,7 +56,7 @@ Result<std::vector<asio::ip::address>> resolve_hosts(std::string_view hosts) {
   for (std::string host; words >> host;) {
     error_code error;
     for (const auto& found :
-         Tcp::resolver(context).resolve(host, "0", Tcp::resolver::flags{}, error)) {
+         Tcp::resolver(context).resolve(host, "0", Tcp::resolver::numeric_service, error)) {
       const asio::ip::address address = found.endpoint().address();
       if (std::ranges::count(addresses, address) == 0) addresses.push_back(address);
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/byte_codec.h"
 #include "base/xxh3.h"

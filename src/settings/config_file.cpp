@@ -58,7 +58,7 @@ Status read_instances(const Json& value, Settings& settings) {
 // The fewest letters to add, drop or replace.
 size_t distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0U);
   for (const char letter : from) {
     size_t diagonal = row[0]++;
     for (size_t i = 0; i < to.size(); ++i) {

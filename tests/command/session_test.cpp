@@ -42,7 +42,7 @@ TEST(Pipeline, GivesTheRepliesOfOneCommandAtATime) {
                                      {"NOSUCH", "k"},
                                      {"CLIENT", "GETNAME"},
                                      {"CLIENT", "NOSUCH"}};
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   TestServer stepwise_server;
   TestClient stepwise(stepwise_server);
   std::string pipeline;

@@ -26,7 +26,7 @@ def root(tmp_path_factory):
 def test_the_image_installs_the_libraries_that_the_package_needs(root):
     [line] = [x for x in (root / "DEBIAN/control").read_text().splitlines() if "Depends:" in x]
     needed = {part.split()[0] for part in line.removeprefix("Depends:").split(",")}
-    in_base = {"libc6"}
+    in_base = {"libc6", "libgcc-s1"}
     image = (ROOT / "docker/Dockerfile").read_text().replace("libspdlog1.10", "libspdlog1.10-fmt9")
     assert needed - in_base and needed - in_base <= set(image.split())
 

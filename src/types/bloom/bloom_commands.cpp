@@ -144,7 +144,7 @@ void loadchunk(Call& call) {
   const std::string_view chunk = call.args[3];
   const Entry* entry = call.keys.find(call.key);
   auto* imported = value_as<ImportedValue>(entry);
-  const bool starts_import = entry == nullptr && *iterator == Value::kFirstPiece &&
+  const bool starts_import = entry == nullptr && std::cmp_equal(*iterator, Value::kFirstPiece) &&
                              ImportedValue::is_foreign_header(chunk);
   if ((imported == nullptr && !starts_import) || chunks_are_intact(chunk))
     return load_chunk(call, *iterator, kTypes);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "types/filter/filter_commands.h"
@@ -217,7 +218,7 @@ void scandump(Call& call) {
 void loadchunk(Call& call) {
   const int64_t iterator = parse_integer(call.args[2]).value_or(0);
   if (iterator == 0) return call.reply.error("Invalid position");
-  if (iterator == Value::kFirstPiece &&
+  if (std::cmp_equal(iterator, Value::kFirstPiece) &&
       value_as<CuckooValue>(call.keys.find(call.key)) != nullptr) {
     return call.reply.error(kItemExists);
   }

@@ -55,7 +55,8 @@ uint64_t read_capacity(ArgReader& args, Complaints complaints) {
 }
 
 uint32_t checked_expansion(ArgReader& args, int64_t expansion, std::string_view complaint) {
-  args.require(expansion >= 0 && expansion <= FilterParams::kMaxExpansion, complaint);
+  args.require(expansion >= 0 && std::cmp_less_equal(expansion, FilterParams::kMaxExpansion),
+               complaint);
   return static_cast<uint32_t>(expansion);
 }
 
@@ -120,7 +121,7 @@ void dump_chunk(Call& call, const FilterValue& filter, int64_t iterator, bool en
 
 void load_chunk(Call& call, int64_t iterator, ValueTypes types) {
   const std::string_view chunk = call.args.back();
-  if (iterator == Value::kFirstPiece && call.keys.find(call.key) == nullptr) {
+  if (std::cmp_equal(iterator, Value::kFirstPiece) && call.keys.find(call.key) == nullptr) {
     auto value = load_header_chunk(chunk, types, call.keys.budget());
     if (value) (*value)->disclaim(call.keys.budget());
     if (install_value(call, std::move(value))) call.reply.ok();

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <string>
+#include <utility>
 
 #include "base/xxh3.h"
 #include "types/filter/filter_value.h"

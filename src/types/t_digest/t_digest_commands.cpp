@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "types/item_batch.h"
@@ -19,7 +20,7 @@ uint32_t read_compression(ArgReader& args) {
   const int64_t compression = args.integer("ERR T-Digest: error parsing compression parameter");
   args.require(compression > 0,
                "ERR T-Digest: compression parameter needs to be a positive integer");
-  args.require(compression <= TDigest::kMaxCompression,
+  args.require(std::cmp_less_equal(compression, TDigest::kMaxCompression),
                "ERR T-Digest: compression parameter must be at most 100000");
   return static_cast<uint32_t>(compression);
 }

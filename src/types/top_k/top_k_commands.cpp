@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "types/item_batch.h"
@@ -14,7 +15,7 @@ namespace {
 Design read_design(const Call& /*call*/, ArgReader& args) {
   const auto read = [&](std::string_view complaint) {
     const int64_t number = args.integer(complaint);
-    args.require(number >= 1 && number <= UINT32_MAX, complaint);
+    args.require(number >= 1 && std::in_range<uint32_t>(number), complaint);
     return static_cast<uint32_t>(number);
   };
   TopK::Params params{.k = read("TopK: invalid k")};

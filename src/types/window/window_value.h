@@ -13,6 +13,7 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
 
   size_t find(Company company, Items items, std::span<bool> found) const override;
   Status add(const Additions& additions, const FilterWrite& write) override;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the base calls it through Self.
   Census census() const;
   Figures figures() const override;
 
