@@ -27,6 +27,7 @@ TITLES = {
     "generic": "Keys",
     "string": "Strings",
     "transactions": "Transactions",
+    "pubsub": "Channels",
     "connection": "Connection",
     "server": "Server",
 }

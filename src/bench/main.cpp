@@ -5,6 +5,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "base/command_line.h"
 #include "base/text.h"
 #include "bench/rows.h"
 
@@ -165,11 +166,7 @@ int run(int argc, const char* const* argv) {
       ->check(CLI::ExistingFile);
   app.add_flag("--json", options.as_json, "Print JSON");
   add_custom_options(app, options.custom);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 1;
-  }
+  if (const auto status = parse_command_line(app, argc, argv)) return *status;
   run_rows(std::move(options));
   return 0;
 }

@@ -8,6 +8,7 @@
 #include <iterator>
 #include <thread>
 
+#include "base/command_line.h"
 #include "base/text.h"
 #include "cli/shell.h"
 #include "cli/tasks.h"
@@ -209,11 +210,7 @@ int run(int argc, const char* const* argv) {
   add_command_options(app, options);
   add_tasks(app, options);
   app.require_subcommand(0, 1)->prefix_command();
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 1;
-  }
+  if (const auto status = parse_command_line(app, argc, argv)) return *status;
   const std::vector<std::string> words = app.remaining();
   if (!words.empty() && (options.subcommand != nullptr || words[0].starts_with('-'))) {
     // The rest may be a password.

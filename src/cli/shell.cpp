@@ -13,6 +13,7 @@
 #include <memory>
 #include <optional>
 #include <sstream>
+#include <utility>
 
 #include "base/text.h"
 #include "cli/lines.h"
@@ -35,13 +36,13 @@ void send(Link& link, const Command& command) {
   link.send(words);
 }
 
-bool show_reply(Link& link, const Command& command, Format format, bool is_one_of_many = false) {
+// Gives it too. After SHUTDOWN it is empty: the closed connection is the reply.
+Reply show_one_reply(Link& link, const Command& command, Format format, bool is_one_of_many) {
   Reply reply;
   try {
     reply = link.read();
   } catch (const std::runtime_error&) {
-    // The closed connection is its reply.
-    if (is_named(command, "shutdown")) return true;
+    if (is_named(command, "shutdown")) return {};
     throw;
   }
   // In a script, each reply keeps its place.
@@ -52,7 +53,18 @@ bool show_reply(Link& link, const Command& command, Format format, bool is_one_o
         reply, format,
         is_named(command, "info") || is_named(command, "client") || is_named(command, "layers")));
   }
-  return reply.first_error() == nullptr;
+  return reply;
+}
+
+// Gives whether there was no error. A subscription goes on until its connection ends.
+bool show_reply(Link& link, const Command& command, Format format, bool is_one_of_many = false) {
+  for (size_t shown = 1;; ++shown) {
+    const Reply reply = show_one_reply(link, command, format, is_one_of_many);
+    const bool has_more = is_named(command, "subscribe") ||
+                          (is_named(command, "unsubscribe") && shown + 1 < command.size());
+    if (!has_more || !reply.is_list()) return reply.first_error() == nullptr;
+    finish_printing();
+  }
 }
 
 bool is_farewell(const Command& command) {
@@ -105,18 +117,34 @@ class History {
   std::string path_;
 };
 
-void run_typed(std::optional<Link>& link, const Address& address, const Command& command,
-               Format format) {
-  try {
+// The prompt's connection, which is made again after a failure.
+struct Conversation {
+  std::string prompt() const {
+    return fmt::format("{}{}> ", link ? address.name() : "not connected",
+                       is_in_transaction ? "(TX)" : "");
+  }
+
+  void run(const Command& command, Format format) try {
     if (!link) link.emplace(address);
-    if (!command.empty()) run_command(*link, command, format);
+    if (command.empty()) return;
+    const bool is_sound = run_command(*link, command, format);
+    if (is_named(command, "multi") && is_sound) is_in_transaction = true;
+    if (is_named(command, "exec") ||
+        (is_sound && (is_named(command, "discard") || is_named(command, "reset"))))
+      is_in_transaction = false;
   } catch (const Refusal& refusal) {
     complain(refusal.what());
   } catch (const std::runtime_error& error) {
     complain(error.what());
+    if (std::exchange(is_in_transaction, false))
+      complain("the transaction has ended with the connection: further commands run at once");
     link.reset();
   }
-}
+
+  const Address& address;
+  std::optional<Link> link = std::nullopt;
+  bool is_in_transaction = false;
+};
 
 void fetch_manual(Link& link) try {
   prompt_manual().emplace(link);
@@ -152,7 +180,10 @@ bool run_script(Link& link, Format format) {
         throw std::runtime_error(fmt::format("line {}: {}", lines.number(), kBadQuotes));
       }
       is_over = !command->empty() && is_farewell(*command);
-      if (!command->empty() && !is_over) send(link, sent.emplace_back(std::move(*command)));
+      if (command->empty() || is_over) return;
+      send(link, sent.emplace_back(std::move(*command)));
+      // No later command's reply is to be taken for a message.
+      if (is_named(sent.back(), "subscribe")) show_replies();
     });
     show_replies();
   }
@@ -163,15 +194,15 @@ bool run_prompt(const Address& address, Format format) {
   std::ignore = std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): as above.
   rl_completion_entry_function = next_completion;
   const History history;
-  std::optional<Link> link;
-  run_typed(link, address, {}, format);
+  Conversation conversation{address};
+  std::optional<Link>& link = conversation.link;
+  conversation.run({}, format);
   for (bool may_fetch = true;;) {
     // Not within MULTI, which would queue the request.
     if (link && may_fetch && !prompt_manual()) fetch_manual(*link);
     finish_printing();
-    const std::string prompt = (link ? address.name() : "not connected") + "> ";
     const std::unique_ptr<char, decltype([](char* text) { std::free(text); })> line(
-        readline(prompt.c_str()));  // NOLINT(*-no-malloc)
+        readline(conversation.prompt().c_str()));  // NOLINT(*-no-malloc)
     const auto command = resp::split_inline_command(line ? line.get() : "quit");
     if (command && command->empty()) continue;
     if (command && is_farewell(*command)) return true;
@@ -183,7 +214,7 @@ bool run_prompt(const Address& address, Format format) {
       print(prompt_manual()->help(
           fmt::to_string(fmt::join(command->begin() + 1, command->end(), " "))));
     } else {
-      run_typed(link, address, *command, format);
+      conversation.run(*command, format);
     }
   }
 }

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "command/channels.h"
 #include "command/command_table.h"
 #include "command/transaction.h"
 #include "command/waiters.h"
@@ -24,7 +25,8 @@ struct Transport {
   int descriptor = -1;
   // Closes the connection. Any thread may call it.
   std::function<void()> close;
-  // Tells it that its wait is over. Any thread may call it, also after the connection has gone.
+  // Tells it of a message, or that its wait is over. Any thread may call it, also after the
+  // connection has gone.
   std::function<void()> wake = [] {};
 };
 
@@ -55,6 +57,7 @@ struct Client {
     std::atomic<const CommandRow*> last_command = nullptr;
     std::atomic<int64_t> queued_commands = -1;
     std::atomic<size_t> watched_keys = 0;
+    std::atomic<size_t> subscriptions = 0;
     std::atomic<size_t> input_bytes = 0;
     std::atomic<size_t> output_bytes = 0;
     std::atomic<bool> is_resp3 = false;
@@ -63,6 +66,18 @@ struct Client {
   std::atomic<bool> is_killed = false;
   mutable std::mutex labels_mutex = {};
   ClientLabels guarded_labels = {};
+  // Null unless it has a channel or a push to get. Last, since publishers use the rest until it has
+  // gone.
+  std::unique_ptr<Subscriber> subscriber = nullptr;
+
+  // From any thread. False if it was killed before.
+  bool kill() {
+    if (is_killed.exchange(true)) return false;
+    transport.close();
+    return true;
+  }
+  // Then a reply could be taken for a message, so it may send few commands.
+  bool is_subscribed_in_resp2() const { return subscriber && !activity.is_resp3; }
 
   ClientLabels labels() const {
     const std::scoped_lock lock(labels_mutex);

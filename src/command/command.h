@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "base/numbers.h"
 #include "resp/request.h"
@@ -52,6 +53,8 @@ inline constexpr CommandFlags kBlocks = 1U << 17U;
 inline constexpr CommandFlags kUnforeseeable = 1U << 18U;
 // It reshapes its value, and so should wait while a snapshot awaits that.
 inline constexpr CommandFlags kReshapes = 1U << 19U;
+// A RESP2 client may send it while it has subscriptions.
+inline constexpr CommandFlags kWhileSubscribed = 1U << 20U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {
@@ -97,12 +100,13 @@ struct Command {
   // Of what follows the name: TOKEN, value, [optional], <one | other>, [repeated ...].
   std::string_view syntax;
   std::string_view summary;
-  // Writes exactly one reply for each request. Null for a command that only has subcommands.
+  // Writes exactly one reply for each request, unless a Subscriber confirms it. Null for a command
+  // that only has subcommands.
   void (*handler)(Call&);
 
   bool has(CommandFlags any) const { return (flags & any) != 0; }
   bool accepts(size_t words) const {
-    return arity < 0 ? words >= static_cast<size_t>(-arity) : words == static_cast<size_t>(arity);
+    return arity < 0 ? std::cmp_greater_equal(words, -arity) : std::cmp_equal(words, arity);
   }
 };
 

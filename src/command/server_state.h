@@ -50,6 +50,7 @@ struct ServerState {
   resp::ErrorCounts errors;
   ClientList clients;
   Waiters waiters;
+  Channels channels{client_memory};
   SlowLog slow_log;
   Validator validator{keyspace};
   const std::string run_id;

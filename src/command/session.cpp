@@ -75,6 +75,17 @@ void Session::abandon_wait() {
   client_.activity.is_waiting = false;
 }
 
+void Session::stop_listening() {
+  abandon_wait();
+  client_.subscriber.reset();
+}
+
+bool Session::write_pushes() {
+  if (!client_.subscriber->write_pushes(reply_, [&] { return is_paused(); })) return false;
+  if (!client_.subscriber->has_channels()) client_.subscriber.reset();
+  return true;
+}
+
 bool Session::finish_wait() {
   if (!is_wait_over()) return false;
   Waiter& waiter = *client_.waiter;
@@ -122,6 +133,7 @@ resp::ParseLimits Session::parse_limits() const {
 }
 
 Session::Progress Session::run_batch(std::string_view input, bool on_event_loop) {
+  if (client_.subscriber && !write_pushes()) return {0, Next::kRun};
   if (client_.waiter && !finish_wait()) return {0, Next::kWait};
   thread_local resp::RequestBatch batch;
   parser_.parse(input, parse_limits(), batch);
@@ -180,6 +192,7 @@ Session::Next Session::run_steps(std::span<Step> steps, bool on_event_loop, int6
     consumed = step.run.back().end;
     if (client_.closes_after_reply) return Next::kClose;
     if (client_.waiter) return Next::kWait;
+    if (client_.subscriber && !write_pushes()) return Next::kRun;
     if (!on_event_loop || step.run.size() != planned) return Next::kRun;
   }
   return Next::kReadInput;
@@ -245,6 +258,8 @@ Deferral Session::run_step(Step& step, bool on_event_loop) {
 
 inline Session::Obstacle Session::obstacle_to(const CommandRow& command) const {
   if (needs_auth() && !command.has(kNoAuth)) return Obstacle::kUnauthenticated;
+  if (client_.is_subscribed_in_resp2() && !command.has(kWhileSubscribed))
+    return Obstacle::kSubscribed;
   if (server_.is_loading && command.has(kRead | kWrite | kNeedsData) && !client_.is_internal) {
     return Obstacle::kLoading;
   }
@@ -256,6 +271,12 @@ inline Session::Obstacle Session::obstacle_to(const CommandRow& command) const {
 void Session::refuse_step(const Step& step, Obstacle obstacle) {
   record_untimed();
   std::string error = "NOAUTH Authentication required.";
+  if (obstacle == Obstacle::kSubscribed) {
+    error = fmt::format(
+        "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+        "allowed in this context",
+        step.command->name);
+  }
   if (obstacle == Obstacle::kLoading) error = "LOADING Redis is loading the dataset in memory";
   if (obstacle == Obstacle::kFailingLog) {
     error = "MISCONF Writes are refused until the log can be written: " +

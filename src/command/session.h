@@ -54,8 +54,10 @@ class Session {
 
   // Transport::wake is called when this turns true, unless that is because of the time.
   bool is_wait_over() const;
-  // For a client that has gone, so that nothing is popped for it.
-  void abandon_wait();
+  // The next run() writes them to the output.
+  bool has_pushes() const { return client_.subscriber && client_.subscriber->has_pushes(); }
+  // For a client that has gone, so that nothing is popped or queued for it.
+  void stop_listening();
 
   // Whether the output has reached the size at which commands wait.
   bool is_paused() const {
@@ -108,7 +110,7 @@ class Session {
   // It shortens the step to the requests that it has answered.
   Deferral run_step(Step& step, bool on_event_loop);
   // Why a command cannot run just now.
-  enum class Obstacle : uint8_t { kNone, kUnauthenticated, kLoading, kFailingLog };
+  enum class Obstacle : uint8_t { kNone, kUnauthenticated, kSubscribed, kLoading, kFailingLog };
   Obstacle obstacle_to(const CommandRow& command) const;
   void refuse_step(const Step& step, Obstacle obstacle);
   bool writes(const CommandRow& command) const {
@@ -117,6 +119,9 @@ class Session {
   Deferral call_handler(Step& step, bool on_event_loop);
   // Writes the reply, if the wait is over.
   bool finish_wait();
+  void abandon_wait();
+  // If this gives false, nothing else may be written until it has given true.
+  bool write_pushes();
   void hold_until_durable(size_t reply_start, size_t replies);
   void settle_held_replies();
   void record_untimed();

@@ -62,6 +62,13 @@ class Connection final : public EventLoop::Participant,
     advance();
   }
 
+  void send_replies() override { write_output(); }
+
+  void resume() override {
+    is_in_round_ = false;
+    advance();
+  }
+
  private:
   std::function<void()> from_any_thread(void (Connection::*act)()) {
     return [executor = socket_.get_executor(), weak = weak_from_this(), act] {
@@ -88,6 +95,8 @@ class Connection final : public EventLoop::Participant,
       send();
       if (!socket_.is_open()) return;
       if (next_ == Next::kWait && session_.is_wait_over()) next_ = Next::kRun;
+      const bool is_listening = next_ == Next::kReadInput || next_ == Next::kWait;
+      if (is_listening && session_.has_pushes()) next_ = Next::kRun;
       if (next_ != Next::kRun || session_.is_paused()) return wait_for_next();
       take(session_.run(input_.view()));
       join_round();
@@ -100,13 +109,6 @@ class Connection final : public EventLoop::Participant,
   void join_round() {
     is_in_round_ = true;
     membership_->finish_with_round(shared_from_this());
-  }
-
-  void send_replies() override { write_output(); }
-
-  void resume() override {
-    is_in_round_ = false;
-    advance();
   }
 
   void take(Session::Progress progress) {
@@ -196,7 +198,7 @@ class Connection final : public EventLoop::Participant,
     is_waiting_to_send_ = true;
     auto go_on = [self = shared_from_this()](error_code failed, size_t /*bytes*/ = 0) {
       self->is_waiting_to_send_ = false;
-      failed&& failed != asio::error::operation_aborted ? self->close() : self->advance();
+      !failed || failed == asio::error::operation_aborted ? self->advance() : self->close();
     };
     tls_ ? tls_->await_writable(std::move(go_on))
          : socket_.async_wait(Socket::wait_write, std::move(go_on));
@@ -249,7 +251,7 @@ class Connection final : public EventLoop::Participant,
 
   // Sends what is left while it throws input away, then closes.
   void finish() {
-    session_.abandon_wait();
+    session_.stop_listening();
     input_.consume(input_.size());
     if (!session_.has_output()) {
       if (is_input_over_) return close();
@@ -299,7 +301,7 @@ class Connection final : public EventLoop::Participant,
     error_code ignored;
     std::ignore = socket_.close(ignored);
     timer_.cancel(ignored);
-    if (!is_in_background_) session_.abandon_wait();
+    if (!is_in_background_) session_.stop_listening();
   }
 
   const std::string& address() { return session_.client().transport.address; }

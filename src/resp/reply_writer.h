@@ -78,6 +78,8 @@ class ReplyWriter {
   // Headers. The caller then writes that many elements; for a map, that many pairs.
   void array(size_t size) { number_line('*', static_cast<int64_t>(size)); }
   void set(size_t size) { number_line(resp3_ ? '~' : '*', static_cast<int64_t>(size)); }
+  // An array that no request asked for.
+  void push(size_t size) { number_line(resp3_ ? '>' : '*', static_cast<int64_t>(size)); }
   void map(size_t pairs) {
     resp3_ ? number_line('%', static_cast<int64_t>(pairs)) : array(2 * pairs);
   }

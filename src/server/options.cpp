@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/command_line.h"
 #include "base/files.h"
 #include "command/server_state.h"
 #include "settings/config_file.h"
@@ -69,10 +70,8 @@ Result<Task> read_options(int argc, const char* const* argv, Settings& settings)
   for (const Setting& setting : setting_table()) {
     options.emplace_back(&setting, add_option(app, setting, settings));
   }
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Task::kExit : Task::kExitWithFailure;
+  if (const auto status = parse_command_line(app, argc, argv)) {
+    return *status == 0 ? Task::kExit : Task::kExitWithFailure;
   }
 
   if (!settings.config_file.empty()) {

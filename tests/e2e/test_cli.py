@@ -41,6 +41,24 @@ def test_an_error_is_named_and_fails(server, words, cause):
     assert cause in complaint and "secret" not in complaint
 
 
+@pytest.mark.parametrize("program, flag", [("cli", "-p"), ("server", ""), ("bench", "--rounds")])
+def test_a_bad_flag_is_shown_as_text(program, flag):
+    result = subprocess.run([BIN / f"winnow-{program}", *flag.split(), "a\x1b[2J"],
+                            capture_output=True, timeout=60)
+    assert result.returncode == 1 and b"a\\x1b[2J" in result.stderr and b"\x1b" not in result.stderr
+
+
+def test_a_subscription_prints_each_message_as_it_comes(server, client):
+    assert cli(server, input=b"UNSUBSCRIBE a b\nPING").stdout.endswith(b"b\n0\nPONG\n")
+    with subprocess.Popen([BIN / "winnow-cli", "-p", str(server.port), "--json", "SUBSCRIBE", "c"],
+                          stdout=subprocess.PIPE) as listener:
+        assert json.loads(listener.stdout.readline()) == ["subscribe", "c", 1]
+        client("PUBLISH", "c", "news")
+        assert json.loads(listener.stdout.readline()) == ["message", "c", "news"]
+        client("CLIENT", "KILL", "TYPE", "pubsub")
+        assert listener.wait(60) == 1
+
+
 def test_an_error_within_an_array_fails_too(server, client):
     client("BF.RESERVE", "f", 0.001, 1, "NONSCALING")
     assert cli(server, "BF.MADD", "f", "a", "b", status=1).stdout.startswith(b"1\nERR")
@@ -103,6 +121,11 @@ def test_the_prompt_completes_helps_and_remembers_no_password(start, tmp_path):
         type_and_await(b"help filter.del\n", b"FILTER.DEL key version item [item ...]")
         type_and_await(b"bf.info f expansion\n", b"1) (nil)")
         type_and_await(b"\x1b[A\n", b"1) (nil)")
+        type_and_await(b"multi\n", b"(TX)> ")
+        killer = server.client()
+        killer("AUTH", "secret"), killer("CLIENT", "KILL", "TYPE", "normal")
+        type_and_await(b"set k v\n", b"the transaction has ended")
+        assert seen.endswith(b"not connected> ")
         os.write(outer, b"quit\n")
         assert prompt.wait(60) == 0
     history = tmp_path / ".winnow_cli_history"

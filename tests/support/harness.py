@@ -74,7 +74,7 @@ class Client:
             return [marker, None]
         if marker in "$=":
             return [marker, self.file.read(int(text) + 2)[:-2]]
-        if marker in "*~%":
+        if marker in "*~%>":
             count = int(text) * (2 if marker == "%" else 1)
             return [marker, [self.read_typed() for _ in range(count)]]
         return [marker, int(text) if marker == ":" else text]

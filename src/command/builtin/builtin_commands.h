@@ -11,6 +11,7 @@ namespace winnow {
 
 CommandGroup connection_commands();
 CommandGroup client_commands();
+CommandGroup channel_commands();
 CommandGroup transaction_commands();
 CommandGroup server_commands();
 CommandGroup persistence_commands();
@@ -25,7 +26,7 @@ inline std::vector<CommandGroup> builtin_commands() {
   return {connection_commands(), client_commands(),        transaction_commands(),
           server_commands(),     persistence_commands(),   info_commands(),
           config_commands(),     introspection_commands(), key_commands(),
-          expiry_commands(),     transfer_commands()};
+          expiry_commands(),     transfer_commands(),      channel_commands()};
 }
 
 // The handler of every HELP subcommand. It lists the rows beside it.

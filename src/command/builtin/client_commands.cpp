@@ -40,27 +40,31 @@ std::string describe(const Client& client, UnixMillis now) {
   const int64_t queued = activity.queued_commands;
   const size_t input = activity.input_bytes;
   const size_t output = activity.output_bytes;
-  const char* flag = queued < 0 ? "N" : "x";
+  const size_t subscriptions = activity.subscriptions;
+  const std::string flags = fmt::format("{}{}{}", subscriptions != 0 ? "P" : "",
+                                        queued >= 0 ? "x" : "", activity.is_waiting ? "b" : "");
   // Clients' parsers insist on the fields that are constant here.
   return fmt::format(
-      "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db=0 sub=0 psub=0 ssub=0 "
+      "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db=0 sub={} psub=0 ssub=0 "
       "multi={} watch={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={} tot-mem={} "
       "events={} cmd={} user=default redir=-1 resp={} lib-name={} lib-ver={}\n",
       client.id, client.transport.address, client.transport.local_address,
       client.transport.descriptor, labels.name, (now - client.connected_at) / 1000,
-      (now - activity.last_active_at) / 1000, activity.is_waiting ? "b" : flag, queued,
+      (now - activity.last_active_at) / 1000, flags.empty() ? "N" : flags, subscriptions, queued,
       activity.watched_keys.load(), input, output, sizeof(Client) + input + output,
       output == 0 ? "r" : "rw", command != nullptr ? command->name : "NULL",
       activity.is_resp3 ? 3 : 2, labels.library_name, labels.library_version);
 }
 
 ClientTest read_type(ArgReader& args) {
-  const bool normal = args.take("normal");
-  if (!normal && !args.take("master") && !args.take("replica") && !args.take("slave") &&
-      !args.take("pubsub")) {
+  if (args.take("normal"))
+    return [](const Client& client) { return client.activity.subscriptions == 0; };
+  if (args.take("pubsub"))
+    return [](const Client& client) { return client.activity.subscriptions != 0; };
+  if (!args.take("master") && !args.take("replica") && !args.take("slave")) {
     args.fail(fmt::format("ERR Unknown client type '{}'", args.text()));
   }
-  return [normal](const Client&) { return normal; };
+  return [](const Client&) { return false; };
 }
 
 ClientTest has_address(std::string Transport::* field, std::string_view address) {
@@ -153,10 +157,8 @@ void kill(Call& call) {
     if ((is_caller && spares_caller) || !std::ranges::all_of(filters, passes)) return;
     if (is_caller) {
       client.closes_after_reply = true;
-    } else if (client.is_killed.exchange(true)) {
+    } else if (!client.kill()) {
       return;
-    } else {
-      client.transport.close();
     }
     ++killed;
   });

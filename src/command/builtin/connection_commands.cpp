@@ -87,6 +87,11 @@ void hello(Call& call) {
 
 void ping(Call& call) {
   if (call.args.size() > 2) return call.reply.error(wrong_arity_error(call.command.name));
+  if (call.client.is_subscribed_in_resp2()) {
+    call.reply.array(2);
+    call.reply.bulk("pong");
+    return call.reply.bulk(call.args.size() == 1 ? "" : call.args[1]);
+  }
   call.args.size() == 1 ? call.reply.status("PONG") : call.reply.bulk(call.args[1]);
 }
 
@@ -99,6 +104,7 @@ void quit(Call& call) {
 
 void reset(Call& call) {
   call.client.transaction.discard();
+  call.client.subscriber.reset();
   call.client.set_label(&ClientLabels::name, "");
   call.client.is_authenticated = !call.server.settings.requirepass.is_set();
   set_resp3(call, false);
@@ -117,11 +123,12 @@ constexpr auto kCommands = std::to_array<Command>({
      "Picks RESP2 or RESP3, and describes the server.", hello},
     {"auth", -2, kFast | kNoAuth | kSecret, kNoKeys, "[username] password",
      "Gives the password. The only user is 'default'.", auth},
-    {"ping", -1, kFast | kNeedsData, kNoKeys, "[message]", "Replies PONG, or with the message.",
-     ping},
+    {"ping", -1, kFast | kNeedsData | kWhileSubscribed, kNoKeys, "[message]",
+     "Replies PONG, or with the message.", ping},
     {"echo", 2, kFast, kNoKeys, "message", "Replies with the message.", echo},
-    {"quit", -1, kFast | kNoAuth | kNotQueued, kNoKeys, "", "Closes the connection.", quit},
-    {"reset", 1, kFast | kNoAuth | kNotQueued, kNoKeys, "",
+    {"quit", -1, kFast | kNoAuth | kNotQueued | kWhileSubscribed, kNoKeys, "",
+     "Closes the connection.", quit},
+    {"reset", 1, kFast | kNoAuth | kNotQueued | kWhileSubscribed, kNoKeys, "",
      "Makes the connection as it was when new.", reset},
     {"select", 2, kFast, kNoKeys, "index", "Accepts database 0, the only one.", select},
 });
