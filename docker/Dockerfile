@@ -14,7 +14,7 @@ RUN micromamba create -y -p /opt/tools -c conda-forge gxx=16 cmake=4.4 \
     && ln -s /opt/tools/bin/cmake /usr/local/bin/
 ENV CXX="/opt/tools/bin/c++ --sysroot=/"
 COPY . .
-RUN scripts/build && cmake --install build/release --prefix /installed --strip
+RUN scripts/build && cmake --install build/release --component programs --prefix /installed --strip
 
 FROM ${BASE}
 RUN apt-get update \

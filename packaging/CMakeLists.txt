@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(programs winnow-server winnow-cli winnow-bench)
-install(TARGETS ${programs})
+install(TARGETS ${programs} COMPONENT programs)
 
 # The compiler's runtime is newer than Debian 12's, so the programs bring their own copy.
 set(runtime_dir ${CMAKE_INSTALL_LIBDIR}/winnow)
@@ -13,7 +13,8 @@ foreach(library libstdc++.so.6 libgcc_s.so.1)
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   execute_process(COMMAND ${CMAKE_STRIP} -o ${CMAKE_CURRENT_BINARY_DIR}/${library} ${path}
                   COMMAND_ERROR_IS_FATAL ANY)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library} DESTINATION ${runtime_dir})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library} DESTINATION ${runtime_dir}
+          COMPONENT programs)
 endforeach()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/winnow)
@@ -49,7 +50,7 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
-set(CPACK_COMPONENTS_ALL Unspecified service)
+set(CPACK_COMPONENTS_ALL Unspecified programs service)
 set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
 set(CPACK_STRIP_FILES ON)
 include(CPack)
