@@ -19,6 +19,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wold-
 if(WINNOW_SANITIZE)
   add_compile_options(-fsanitize=${WINNOW_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # A sanitizer's code makes GCC report this falsely. The release build still has the warning.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${WINNOW_SANITIZE})
 endif()
