@@ -123,6 +123,46 @@ groups:
             Winnow on {{ $labels.instance }} is at {{ $value | humanizePercentage }} of maxmemory.
           runbook_url: docs/runbooks.md#memory-near-limit
 
+      - alert: WinnowPrimaryFenced
+        expr: winnow_replication_serves_writes == 0 and winnow_replication_is_replica == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The primary on {{ $labels.instance }} refuses reads and writes.
+          runbook_url: docs/runbooks.md#primary-fenced
+
+      - alert: WinnowReplicaOutOfSync
+        expr: winnow_replica_in_sync == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Replica {{ $labels.replica }} is out of sync with {{ $labels.instance }}.
+          runbook_url: docs/runbooks.md#replica-out-of-sync
+
+      - alert: WinnowReplicaLinkDown
+        expr: winnow_replication_link_up == 0 and winnow_replication_is_replica == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The replica on {{ $labels.instance }} does not follow its primary.
+          runbook_url: docs/runbooks.md#replica-link-down
+
+      - alert: WinnowReplicaLagging
+        expr: winnow_replica_lag_bytes > 64 * 1024 * 1024 and deriv(winnow_replica_lag_bytes[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Replica {{ $labels.replica }} falls ever further behind {{ $labels.instance }}.
+          runbook_url: docs/runbooks.md#replica-lagging
+
       - alert: WinnowDown
         expr: up{job="winnow"} == 0
         for: 1m

@@ -26,19 +26,21 @@ winnow_layer(resp winnow_base)
 winnow_layer(keyspace winnow_base)
 winnow_layer(settings winnow_structures spdlog::spdlog nlohmann_json::nlohmann_json)
 winnow_layer(persistence winnow_keyspace winnow_settings)
-winnow_layer(command winnow_resp winnow_persistence)
+winnow_layer(replication winnow_resp winnow_persistence)
+winnow_layer(command winnow_replication)
 set_source_files_properties(command/server_state.cpp cli/main.cpp PROPERTIES
                             COMPILE_DEFINITIONS WINNOW_VERSION="${PROJECT_VERSION}")
 winnow_layer(types winnow_command)
 winnow_layer(metrics winnow_command PkgConfig::prometheus)
 winnow_layer(net winnow_metrics OpenSSL::SSL)
-winnow_layer(server winnow_net winnow_types CLI11::CLI11)
-winnow_layer(cli winnow_resp winnow_keyspace OpenSSL::SSL nlohmann_json::nlohmann_json CLI11::CLI11
+winnow_layer(link winnow_base OpenSSL::SSL)
+winnow_layer(server winnow_net winnow_link winnow_types CLI11::CLI11)
+winnow_layer(cli winnow_resp winnow_keyspace winnow_link nlohmann_json::nlohmann_json CLI11::CLI11
              PkgConfig::edit ${csv_library})
 winnow_layer(bench winnow_types CLI11::CLI11)
 
 # What a program that embeds the structures links. An exported filter is read by the server's own code.
-set(embedded base structures resp keyspace settings persistence command types)
+set(embedded base structures resp keyspace settings persistence replication command types)
 list(TRANSFORM embedded REPLACE ".+" "$<TARGET_OBJECTS:winnow_\\0>")
 add_library(winnow STATIC ${embedded})
 add_library(winnow::winnow ALIAS winnow)

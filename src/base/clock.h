@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace winnow {
 
@@ -20,6 +21,13 @@ inline UnixMillis unix_millis() { return unix_nanos() / kNanosPerMilli; }
 // For durations; it never steps.
 inline int64_t steady_nanos() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// For leases: it also counts the time that the machine slept.
+inline int64_t lease_nanos() {
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  return (time.tv_sec * 1000 * kNanosPerMilli) + time.tv_nsec;
 }
 
 // The wall clock as it stood at the first call, carried on by one that never steps.

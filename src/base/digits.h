@@ -24,8 +24,6 @@ inline uint32_t digits_in(uint64_t number) {
 
 // Exactly `count` of them, from 1 to 24, with leading zeros. It may write 7 bytes more.
 [[gnu::always_inline]] inline char* put_digits(char* at, uint64_t number, size_t count) {
-  [[assume(count >= 1)]];
-  [[assume(count <= 24)]];
   constexpr uint64_t kEight = 100'000'000;
   const auto put = [&](uint64_t part, size_t size) __attribute__((always_inline)) {
     const uint64_t fours = (part / 10'000) | ((part % 10'000) << 32U);
@@ -33,7 +31,7 @@ inline uint32_t digits_in(uint64_t number) {
     const uint64_t twos = hundreds | ((fours - (100 * hundreds)) << 16U);
     const uint64_t tens = ((twos * 103) >> 10U) & 0x000f000f000f000f;
     const uint64_t word =
-        (tens | ((twos - (10 * tens)) << 8U) | 0x3030303030303030) >> (64 - (8 * size));
+        (tens | ((twos - (10 * tens)) << 8U) | 0x3030303030303030) >> ((64 - (8 * size)) % 64);
     std::memcpy(at, &word, sizeof word);
     at += size;
   };

@@ -45,6 +45,19 @@ struct Plan {
     std::erase_if(able, [](const Target& target) { return !target.syncs_before_reply(); });
     return able;
   }
+  // The same for those that have a replica.
+  std::vector<Target> replicated_targets(std::string_view row, std::string_view command) const {
+    const auto is_alone = [](const Target& target) {
+      return target.info_field("connected_slaves") == 0;
+    };
+    if (is_alone(targets.front())) {
+      std::cerr << row << " is left out: the server has no replica\n";
+      return {};
+    }
+    std::vector<Target> able = targets_with(command);
+    std::erase_if(able, is_alone);
+    return able;
+  }
 };
 
 // The tries and versioned maps hold the words, or made-up names if there are none.

@@ -72,6 +72,13 @@ Row measure(const Workload& workload, const std::vector<Target>& targets, uint64
   return row;
 }
 
+std::vector<Target> targets_for(const Workload& workload, const Plan& plan) {
+  const std::string command = workload.for_peer().command;
+  if (workload.is_replicated()) return plan.replicated_targets(workload.name, command);
+  return workload.is_durable() ? plan.durable_targets(workload.name, command)
+                               : plan.targets_with(command);
+}
+
 // Keeps a dataset on the targets for as long as consecutive rows can use it.
 class LoadedDataset {
  public:
@@ -219,6 +226,11 @@ std::vector<Workload> standard_workloads(const std::vector<std::string>& words) 
       {"fsync-tdigest-add", "TDIGEST.ADD", kDigest, 100, kBatched, 3 * kMillion},
       {"fsync-zincrby-p64", "ZINCRBY", ranked, 1, kPipelined, 500'000},
       {"fsync-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
+      {"replicated-bf-madd", "BF.MADD", kEmpty, 100, kBatched, 6 * kMillion, 3},
+      {"replicated-bf-add-p64", "BF.ADD", kEmpty, 1, kPipelined, kMillion},
+      {"replicated-bf-add-round-trip", "BF.ADD", kEmpty, 1, kRoundTrips, 100'000},
+      {"replicated-zincrby-p64", "ZINCRBY", ranked, 1, kPipelined, 500'000},
+      {"replicated-set-p64", "SET", kStrings, 1, kPipelined, kMillion},
   };
 }
 
@@ -232,12 +244,11 @@ void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Re
       *count = plan.scaled(*count);
     }
     if (dataset.is_ordered()) dataset.universe = plan.scaled(dataset.universe);
-    const std::string peer_command = workload.for_peer().command;
-    const auto targets = workload.is_durable() ? plan.durable_targets(workload.name, peer_command)
-                                               : plan.targets_with(peer_command);
+    const std::vector<Target> targets = targets_for(workload, plan);
     if (targets.empty()) continue;
     // An add must bring new items, so it needs a dataset that no other add has used.
-    if (!loaded || loaded->dataset() != dataset || workload.is_durable()) {
+    if (!loaded || loaded->dataset() != dataset || workload.is_durable() ||
+        workload.is_replicated()) {
       if (loaded) loaded->remove();
       loaded.emplace(dataset, targets);
     }

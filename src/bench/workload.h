@@ -108,6 +108,7 @@ struct Workload {
   bool starts_empty_each_round = false;
 
   bool is_durable() const { return name.starts_with("fsync-"); }
+  bool is_replicated() const { return name.starts_with("replicated-"); }
   Workload for_peer() const;
 };
 

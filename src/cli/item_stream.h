@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/input.h"
-#include "cli/link.h"
+#include "link/link.h"
 
 namespace winnow::cli {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/link.h"
+#include "link/link.h"
 
 namespace winnow::cli {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/reply.h"
+#include "resp/reply.h"
 
 namespace winnow::cli {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/address.h"
-#include "cli/link.h"
 #include "cli/output.h"
+#include "link/address.h"
+#include "link/link.h"
 
 namespace winnow::cli {
 

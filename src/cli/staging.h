@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/link.h"
+#include "link/link.h"
 
 namespace winnow::cli {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "cli/address.h"
 #include "cli/item_reader.h"
+#include "link/address.h"
 
 namespace winnow::cli {
 

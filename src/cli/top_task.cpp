@@ -11,10 +11,10 @@
 #include <unordered_map>
 
 #include "base/text.h"
-#include "cli/link.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/tasks.h"
+#include "link/link.h"
 
 namespace winnow::cli {
 namespace {

@@ -4,6 +4,15 @@
 
 namespace winnow {
 
+const std::shared_ptr<Alarm>& Call::alarm(std::chrono::milliseconds patience) {
+  if (!client.alarm) {
+    client.alarm =
+        std::make_shared<Alarm>(std::chrono::steady_clock::now() + patience, client.transport.wake);
+  }
+  client.alarm->reset();
+  return client.alarm;
+}
+
 void write_stats(resp::ReplyWriter& reply, const Stats& figures) {
   reply.map(figures.size());
   for (const auto& [name, figure] : figures) {

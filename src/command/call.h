@@ -1,6 +1,7 @@
 // All that a handler gets. The keys that its row names are already locked.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -23,7 +24,7 @@ inline constexpr size_t kMaxLoopBytes = size_t{4} << 20U;
 inline constexpr size_t kMaxLoopItems = size_t{32} << 10U;
 
 // Why a call has not run, and will be made again.
-enum class Deferral : uint8_t { kNone, kToBackground, kToLater };
+enum class Deferral : uint8_t { kNone, kToBackground, kToLater, kToAlarm };
 
 struct Call {
   const CommandRow& command;
@@ -52,6 +53,10 @@ struct Call {
     if (must_wait) deferral = Deferral::kToLater;
     return must_wait;
   }
+
+  // For a handler that waits for an event: it has that ring the alarm, sets kToAlarm and returns.
+  // Each of its runs gets the same alarm, so `patience` counts from the first.
+  const std::shared_ptr<Alarm>& alarm(std::chrono::milliseconds patience);
 
   // For a handler that answers its run in order, before one request: whether to answer it now. If
   // not, the handler returns. This one and the rest come again, off the event loop if it is long.

@@ -9,12 +9,15 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 
+#include "base/alarm.h"
 #include "base/clock.h"
 #include "command/channels.h"
 #include "command/command_table.h"
 #include "command/transaction.h"
 #include "command/waiters.h"
+#include "replication/feed.h"
 
 namespace winnow {
 
@@ -24,7 +27,7 @@ struct Transport {
   std::string local_address;
   int descriptor = -1;
   // Closes the connection. Any thread may call it.
-  std::function<void()> close;
+  std::function<void()> close = [] {};
   // Tells it of a message, or that its wait is over. Any thread may call it, also after the
   // connection has gone.
   std::function<void()> wake = [] {};
@@ -45,6 +48,14 @@ struct Client {
   bool is_internal = false;
   // Null unless its last request waits for another client.
   std::shared_ptr<Waiter> waiter = nullptr;
+  // Null unless its next request has slept. It then runs again.
+  std::shared_ptr<Alarm> alarm = nullptr;
+  // Whether the server had every acknowledged write when the present request had come.
+  bool has_lease = true;
+  // The journal's position after its last write.
+  uint64_t written_position = 0;
+  // Null unless it is another server's link.
+  std::unique_ptr<replication::Feed> feed = nullptr;
 
   // Fixed before the client is listed.
   Transport transport;
@@ -62,6 +73,9 @@ struct Client {
     std::atomic<size_t> output_bytes = 0;
     std::atomic<bool> is_resp3 = false;
     std::atomic<bool> is_waiting = false;
+    std::atomic<bool> is_replica = false;
+    // Odd from before a command on keys looks at the replication gate until its batch is over.
+    std::atomic<uint64_t> turns = 0;
   } activity = {};
   std::atomic<bool> is_killed = false;
   mutable std::mutex labels_mutex = {};
@@ -94,11 +108,11 @@ class ClientList {
   // Gives the client its id. Returns false, and counts a rejection, if `max_clients` are listed.
   bool add(Client& client, uint64_t max_clients) {
     const std::scoped_lock lock(mutex_);
-    if (clients_.size() >= max_clients) {
+    if (!client.is_internal && clients_.size() >= max_clients) {
       ++rejected_total;
       return false;
     }
-    ++accepted_total;
+    if (!client.is_internal) ++accepted_total;
     client.id = ++last_id_;
     clients_.emplace(client.id, &client);
     return true;
@@ -118,6 +132,21 @@ class ClientList {
   void for_each(const std::function<void(Client&)>& visit) const {
     const std::scoped_lock lock(mutex_);
     for (const auto& [id, client] : clients_) visit(*client);
+  }
+
+  // Returns when each command on keys that is running now has ended.
+  void await_commands() const {
+    std::map<uint64_t, uint64_t> running;
+    for_each([&](const Client& client) {
+      if (const uint64_t turns = client.activity.turns; turns % 2 != 0) running[client.id] = turns;
+    });
+    for (; !running.empty(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      const std::scoped_lock lock(mutex_);
+      std::erase_if(running, [&](const auto& one) {
+        const auto found = clients_.find(one.first);
+        return found == clients_.end() || found->second->activity.turns != one.second;
+      });
+    }
   }
 
   std::atomic<uint64_t> accepted_total = 0;

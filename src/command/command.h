@@ -55,6 +55,10 @@ inline constexpr CommandFlags kUnforeseeable = 1U << 18U;
 inline constexpr CommandFlags kReshapes = 1U << 19U;
 // A RESP2 client may send it while it has subscriptions.
 inline constexpr CommandFlags kWhileSubscribed = 1U << 20U;
+// With kRead: it also runs on a server that holds no lease, and then trusts no key.
+inline constexpr CommandFlags kWithoutLease = 1U << 21U;
+// It looks at keys, and so needs a lease as every kRead command does.
+inline constexpr CommandFlags kNeedsLease = 1U << 22U;
 
 // As COMMAND gives them: the name is position 0, and -1 is the last argument.
 struct KeyPositions {
@@ -105,6 +109,7 @@ struct Command {
   void (*handler)(Call&);
 
   bool has(CommandFlags any) const { return (flags & any) != 0; }
+  bool needs_lease() const { return has(kRead | kNeedsLease) && !has(kWithoutLease); }
   bool accepts(size_t words) const {
     return arity < 0 ? std::cmp_greater_equal(words, -arity) : std::cmp_equal(words, arity);
   }

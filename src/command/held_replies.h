@@ -1,5 +1,5 @@
-// The replies in a client's output that must not be sent before the log has released their writes.
-// Whatever follows such a reply waits behind it.
+// The replies in a client's output that must not be sent before their writes are durable and
+// replicated. Whatever follows such a reply waits behind it.
 #pragma once
 
 #include <cstddef>

@@ -1,19 +1,8 @@
 #include "command/server_state.h"
 
-#include <fmt/format.h>
-
 #include <utility>
 
-#include "base/random.h"
-
 namespace winnow {
-namespace {
-
-std::string random_run_id() {
-  return fmt::format("{:016x}{:016x}{:08x}", random_word(), random_word(), random_word() >> 32U);
-}
-
-}  // namespace
 
 std::string_view winnow_version() { return WINNOW_VERSION; }
 
@@ -26,6 +15,8 @@ ServerState::ServerState(Settings& server_settings, const Catalog& catalog,
       storage(keyspace, types, settings, std::move(directory)),
       commands(catalog.command_groups),
       counters(commands.rows().size()),
-      run_id(random_run_id()) {}
+      replication(keyspace, types, storage, settings) {
+  replication.node().await_commands = [this] { clients.await_commands(); };
+}
 
 }  // namespace winnow

@@ -16,6 +16,7 @@
 #include "command/validator.h"
 #include "keyspace/keyspace.h"
 #include "persistence/storage.h"
+#include "replication/replication.h"
 #include "resp/error_counts.h"
 #include "settings/settings.h"
 
@@ -49,11 +50,11 @@ struct ServerState {
   CommandCounters counters;
   resp::ErrorCounts errors;
   ClientList clients;
+  replication::Replication replication;
   Waiters waiters;
   Channels channels{client_memory};
   SlowLog slow_log;
   Validator validator{keyspace};
-  const std::string run_id;
   const UnixMillis started_at = unix_millis();
   // Set before clients are served.
   std::function<void()> request_shutdown = [] {};

@@ -66,6 +66,7 @@ Session::~Session() {
 }
 
 bool Session::is_wait_over() const {
+  if (client_.alarm) return client_.alarm->has_rung();
   return !client_.waiter || client_.waiter->is_served() ||
          client_.waiter->times_out_at() <= std::chrono::steady_clock::now();
 }
@@ -78,6 +79,7 @@ void Session::abandon_wait() {
 void Session::stop_listening() {
   abandon_wait();
   client_.subscriber.reset();
+  client_.feed.reset();
 }
 
 bool Session::write_pushes() {
@@ -105,8 +107,9 @@ bool Session::finish_wait() {
 inline void Session::hold_until_durable(size_t reply_start, size_t replies) {
   const Log* log = server_.storage.log();
   if (log == nullptr) return;
-  const uint64_t position = server_.keyspace.journal().position();
-  if (position > log->released_position()) held_.hold(reply_start, replies, position);
+  const uint64_t position = client_.written_position = server_.keyspace.journal().position();
+  if (position > log->released_position() || position > gate_.replicated || gate_.reign != reign_)
+    held_.hold(reply_start, replies, position);
 }
 
 bool Session::admit() {
@@ -140,7 +143,11 @@ Session::Progress Session::run_batch(std::string_view input, bool on_event_loop)
   now_nanos_ = unix_nanos();
   client_.activity.last_active_at.store(now_nanos_ / kNanosPerMilli, kRelaxed);
 
+  lease_now_ = 0;
   Progress progress = run_requests(batch.requests(), on_event_loop);
+  if (std::exchange(has_turn_, false))
+    client_.activity.turns.store(client_.activity.turns.load(kRelaxed) + 1,
+                                 std::memory_order_release);
   if (progress.next != Next::kReadInput) {
     parser_.reset();
   } else if (!batch.error().empty()) {
@@ -187,9 +194,11 @@ Session::Next Session::run_steps(std::span<Step> steps, bool on_event_loop, int6
     if (client_.is_killed.load(kRelaxed)) return Next::kClose;
     if (is_paused() || now_nanos_ > turn_end_nanos) return Next::kRun;
     if (const Deferral deferral = run_step(step, on_event_loop); deferral != Deferral::kNone) {
+      if (deferral == Deferral::kToAlarm) return Next::kWait;
       return deferral == Deferral::kToLater ? Next::kRunSoon : Next::kRunLongRequest;
     }
     consumed = step.run.back().end;
+    client_.alarm.reset();
     if (client_.closes_after_reply) return Next::kClose;
     if (client_.waiter) return Next::kWait;
     if (client_.subscriber && !write_pushes()) return Next::kRun;
@@ -244,10 +253,8 @@ Deferral Session::run_step(Step& step, bool on_event_loop) {
   }
   const CommandRow& command = *step.command;
   client_.activity.last_command.store(&command, kRelaxed);
-  if (const Obstacle obstacle = obstacle_to(command); obstacle != Obstacle::kNone) {
-    refuse_step(step, obstacle);
-    return Deferral::kNone;
-  }
+  if (const Obstacle obstacle = obstacle_to(command); obstacle != Obstacle::kNone)
+    return refuse_step(step, obstacle);
   if (client_.transaction.is_open() && !command.has(kNotQueued)) {
     for (const resp::Request& request : step.run) enqueue(command, request.args);
     return Deferral::kNone;
@@ -256,19 +263,39 @@ Deferral Session::run_step(Step& step, bool on_event_loop) {
   return call_handler(step, on_event_loop);
 }
 
-inline Session::Obstacle Session::obstacle_to(const CommandRow& command) const {
+// Whoever shuts the gate then waits for the turns that have begun. So a command that has passed
+// never meets another role, or data that is being replaced.
+inline bool Session::passes_gate(const CommandRow& command) {
+  if (!std::exchange(has_turn_, true)) ++client_.activity.turns;
+  const bool is_write = writes(command);
+  if (is_write && gate_.reign != reign_) {
+    if (!held_.empty()) settle_held_replies();
+    reign_ = gate_.reign;
+  }
+  const int64_t until = is_write ? gate_.writes_until : gate_.reads_until;
+  if (until != replication::kForever && lease_now_ == 0) lease_now_ = lease_nanos();
+  client_.has_lease = until > lease_now_;
+  if (client_.has_lease || is_write) return client_.has_lease;
+  const bool needs_lease =
+      command.has(kRunsQueue) ? client_.transaction.needs_lease() : command.needs_lease();
+  return !needs_lease || (server_.settings.serves_stale_data && gate_.has_whole_data);
+}
+
+inline Session::Obstacle Session::obstacle_to(const CommandRow& command) {
   if (needs_auth() && !command.has(kNoAuth)) return Obstacle::kUnauthenticated;
   if (client_.is_subscribed_in_resp2() && !command.has(kWhileSubscribed))
     return Obstacle::kSubscribed;
   if (server_.is_loading && command.has(kRead | kWrite | kNeedsData) && !client_.is_internal) {
     return Obstacle::kLoading;
   }
+  if (command.has(kRead | kWrite | kNeedsLease | kRunsQueue) && !passes_gate(command))
+    return Obstacle::kReplication;
   const Log* log = writes(command) ? server_.storage.log() : nullptr;
   return log == nullptr || log->health() == Log::Health::kSound ? Obstacle::kNone
                                                                 : Obstacle::kFailingLog;
 }
 
-void Session::refuse_step(const Step& step, Obstacle obstacle) {
+Deferral Session::refuse_step(const Step& step, Obstacle obstacle) {
   record_untimed();
   std::string error = "NOAUTH Authentication required.";
   if (obstacle == Obstacle::kSubscribed) {
@@ -281,9 +308,16 @@ void Session::refuse_step(const Step& step, Obstacle obstacle) {
   if (obstacle == Obstacle::kFailingLog) {
     error = "MISCONF Writes are refused until the log can be written: " +
             server_.storage.log()->complaint();
-    if (step.command->has(kRunsQueue)) return abort_transaction(error);
   }
-  for (size_t i = 0; i < step.run.size(); ++i) refuse(error);
+  if (obstacle == Obstacle::kReplication)
+    error = server_.replication.refusal(writes(*step.command));
+  if (error.empty()) return Deferral::kToLater;
+  if (obstacle >= Obstacle::kReplication && step.command->has(kRunsQueue)) {
+    abort_transaction(error);
+  } else {
+    for (size_t i = 0; i < step.run.size(); ++i) refuse(error);
+  }
+  return Deferral::kNone;
 }
 
 Deferral Session::call_handler(Step& step, bool on_event_loop) {
@@ -322,17 +356,24 @@ Deferral Session::call_handler(Step& step, bool on_event_loop) {
 void Session::settle_held_replies() {
   const Log& log = *server_.storage.log();
   const bool is_stuck = log.health() == Log::Health::kStuck;
-  held_.release(log.released_position());
-  if (!is_stuck) return;
-  held_.fail_all(reply_, "MISCONF The write is not on disk, and may or may not take effect: " +
-                             log.complaint());
+  const bool is_stalled = gate_.is_stalled;
+  const uint64_t released = std::min(log.released_position(), gate_.replicated.load());
+  const bool has_resigned = gate_.reign != reign_;
+  if (!has_resigned) held_.release(released);
+  if (is_stalled || has_resigned) {
+    held_.fail_all(
+        reply_, "NOREPLICAS The write is not on enough replicas, and may or may not take effect");
+  } else if (is_stuck) {
+    held_.fail_all(reply_, "MISCONF The write is not on disk, and may or may not take effect: " +
+                               log.complaint());
+  }
 }
 
 std::string_view Session::await_output() {
   for (sendable_output(); !held_.empty(); sendable_output()) {
     const auto settled = std::make_shared<std::promise<void>>();
     const std::future<void> wait = settled->get_future();
-    server_.storage.log()->await(held_.first_position(), [settled] { settled->set_value(); });
+    server_.replication.await(held_.first_position(), [settled] { settled->set_value(); });
     wait.wait();
   }
   return output_.view();

@@ -29,7 +29,8 @@ class Session {
     kRunLongRequest,
     // The next request must wait for the disk. Run again after kRetryDelay.
     kRunSoon,
-    // The last request waits for another client. Run again once is_wait_over().
+    // The last request waits for another client, or the next one sleeps. Run again once
+    // is_wait_over().
     kWait,
     // Send the output, then close.
     kClose,
@@ -54,6 +55,9 @@ class Session {
 
   // Transport::wake is called when this turns true, unless that is because of the time.
   bool is_wait_over() const;
+  std::chrono::steady_clock::time_point end_of_wait() const {
+    return client_.waiter ? client_.waiter->times_out_at() : client_.alarm->deadline();
+  }
   // The next run() writes them to the output.
   bool has_pushes() const { return client_.subscriber && client_.subscriber->has_pushes(); }
   // For a client that has gone, so that nothing is popped or queued for it.
@@ -69,8 +73,8 @@ class Session {
   }
   // The most input that may wait to run.
   uint64_t max_input_bytes() const;
-  // The output that may be sent now. A write's reply is held until the log has released it, and
-  // becomes an error if the log is stuck.
+  // The output that may be sent now. A write's reply is held until the log and the replicas have
+  // released it, and becomes an error if they cannot.
   std::string_view sendable_output() {
     if (!held_.empty()) settle_held_replies();
     return held_.sendable();
@@ -79,7 +83,7 @@ class Session {
   std::string_view await_output();
   void consume_output(size_t sent_bytes, size_t kept_bytes);
   bool has_output() const { return !output_.empty(); }
-  // What the log must release before more output is sendable.
+  // What Replication::await must pass before more output is sendable.
   std::optional<uint64_t> awaited_position() const {
     return held_.empty() ? std::nullopt : std::optional(held_.first_position());
   }
@@ -110,9 +114,17 @@ class Session {
   // It shortens the step to the requests that it has answered.
   Deferral run_step(Step& step, bool on_event_loop);
   // Why a command cannot run just now.
-  enum class Obstacle : uint8_t { kNone, kUnauthenticated, kSubscribed, kLoading, kFailingLog };
-  Obstacle obstacle_to(const CommandRow& command) const;
-  void refuse_step(const Step& step, Obstacle obstacle);
+  enum class Obstacle : uint8_t {
+    kNone,
+    kUnauthenticated,
+    kSubscribed,
+    kLoading,
+    kReplication,
+    kFailingLog
+  };
+  Obstacle obstacle_to(const CommandRow& command);
+  bool passes_gate(const CommandRow& command);
+  Deferral refuse_step(const Step& step, Obstacle obstacle);
   bool writes(const CommandRow& command) const {
     return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
   }
@@ -131,6 +143,7 @@ class Session {
   void enqueue(const CommandRow& command, resp::Args args);
 
   ServerState& server_;
+  const replication::Gate& gate_ = server_.replication.gate();
   Client client_;
   ByteBuffer output_;
   resp::ReplyWriter reply_;
@@ -139,6 +152,12 @@ class Session {
   // The commands that have run since the clock was last read; none if `command` is null.
   Step untimed_{};
   int64_t now_nanos_ = 0;
+  // Of lease_nanos(), and no earlier than this batch's input. 0 until a lease needs it.
+  int64_t lease_now_ = 0;
+  // Whether Activity::turns is odd.
+  bool has_turn_ = false;
+  // The one in which its held writes were let through.
+  uint64_t reign_ = 0;
 };
 
 }  // namespace winnow

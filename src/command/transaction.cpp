@@ -26,6 +26,7 @@ Status Transaction::enqueue(const CommandRow& command, resp::Args args) {
   arguments_.insert(arguments_.end(), args.begin(), args.end());
   queue_.push_back({&command, args.size()});
   has_writes_ |= command.has(kWrite);
+  needs_lease_ |= command.needs_lease();
   return {};
 }
 
@@ -58,7 +59,7 @@ void Transaction::unwatch_all() {
 void Transaction::discard() {
   constexpr size_t kKeptArguments = 64;
   unwatch_all();
-  open_ = failed_ = has_writes_ = false;
+  open_ = failed_ = has_writes_ = needs_lease_ = false;
   queue_.clear();
   arguments_.clear();
   if (arguments_.capacity() > kKeptArguments) {

@@ -29,6 +29,7 @@ class Transaction {
   // Whether a command was refused while queueing, so that EXEC must not run the rest.
   bool has_failed() const { return failed_; }
   bool has_writes() const { return has_writes_; }
+  bool needs_lease() const { return needs_lease_; }
   size_t size() const { return queue_.size(); }
   size_t watch_count() const { return watched_.size(); }
 
@@ -62,6 +63,7 @@ class Transaction {
   bool open_ = false;
   bool failed_ = false;
   bool has_writes_ = false;
+  bool needs_lease_ = false;
   std::vector<Queued> queue_;
   std::vector<std::string> arguments_;
   size_t queued_bytes_ = 0;

@@ -13,7 +13,7 @@ constexpr size_t kBlockBytes = size_t{128} << 10U;
 
 }  // namespace
 
-Journal::Reader::Reader(Journal& journal) : journal_(journal) {
+Journal::Reader::Reader(Journal& journal, Use use) : journal_(journal), use_(use) {
   const std::scoped_lock lock(journal_.lock_);
   journal_.readers_.push_back(this);
   journal_.note_readers();
@@ -31,6 +31,11 @@ void Journal::Reader::close_block() {
   const size_t size = open_.size();
   closed_.push_back(std::make_shared<const std::string>(std::exchange(open_, {})));
   open_.reserve(size);
+}
+
+void Journal::Reader::note_added(size_t bytes) {
+  backlog_bytes_ += bytes;
+  if (backlog_bytes_ > kMaxBacklogBytes) journal_.is_congested_ = true;
 }
 
 Journal::Blocks Journal::Reader::take(size_t enough_bytes) {
@@ -58,9 +63,15 @@ uint64_t Journal::Reader::finish_with_cut() {
 }
 
 void Journal::note_readers() {
-  has_readers_ = !readers_.empty();
+  is_recording_ = !readers_.empty() && !is_mirroring_;
   is_congested_ = std::ranges::any_of(
       readers_, [](const Reader* reader) { return reader->backlog_bytes_ > kMaxBacklogBytes; });
+}
+
+void Journal::set_mirroring(bool is_mirroring) {
+  const std::scoped_lock lock(lock_);
+  is_mirroring_ = is_mirroring;
+  note_readers();
 }
 
 void Journal::advance(uint64_t bytes) {
@@ -82,11 +93,20 @@ void Journal::commit(std::string& unit) {
     } else {
       reader->open_ += unit;
     }
-    reader->backlog_bytes_ += size;
-    if (reader->backlog_bytes_ > kMaxBacklogBytes) is_congested_ = true;
+    reader->note_added(size);
   }
   position_.store(position() + size, std::memory_order_release);
   unit.clear();
+}
+
+void Journal::mirror(const Block& units, const Block& for_walk) {
+  const std::scoped_lock lock(lock_);
+  for (Reader* reader : readers_) {
+    reader->close_block();
+    reader->closed_.push_back(reader->use_ == Reader::Use::kWalk ? for_walk : units);
+    reader->note_added(reader->closed_.back()->size());
+  }
+  position_.store(position() + units->size(), std::memory_order_release);
 }
 
 }  // namespace winnow

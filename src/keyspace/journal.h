@@ -1,7 +1,8 @@
 // The one order of all changes, for whoever must see them: the log, a snapshot, a long COPY.
 //
 // A unit is the records of one command or transaction. It is committed while its keys are still
-// locked, and is never split. With no reader, nothing is recorded. Thread-safe.
+// locked, and is never split. With no reader, nothing is recorded. A replica's journal mirrors its
+// primary's, byte for byte, and takes nothing else. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -29,7 +30,9 @@ class Journal {
   // was locked when it was made.
   class Reader {
    public:
-    explicit Reader(Journal& journal);
+    enum class Use : uint8_t { kAny, kWalk };
+
+    explicit Reader(Journal& journal, Use use = Use::kAny);
     Reader(const Reader&) = delete;
     Reader& operator=(const Reader&) = delete;
     ~Reader();
@@ -43,14 +46,19 @@ class Journal {
     friend class Journal;
 
     void close_block();
+    void note_added(size_t bytes);
 
     Journal& journal_;
+    Use use_;
     Blocks closed_;
     std::string open_;
     size_t backlog_bytes_ = 0;
   };
 
-  bool is_recording() const { return has_readers_.load(std::memory_order_relaxed); }
+  bool is_recording() const { return is_recording_.load(std::memory_order_relaxed); }
+  bool is_mirroring() const { return is_mirroring_.load(std::memory_order_relaxed); }
+  // With every key locked.
+  void set_mirroring(bool is_mirroring);
   bool is_congested() const { return is_congested_.load(std::memory_order_relaxed); }
   // Counts the bytes of all units so far.
   uint64_t position() const { return position_.load(std::memory_order_acquire); }
@@ -58,12 +66,15 @@ class Journal {
 
   // Leaves `unit` empty.
   void commit(std::string& unit);
+  // Commits the primary's units. A KeyWalk gets `for_walk`, which has the same effect.
+  void mirror(const Block& units, const Block& for_walk);
 
  private:
   void note_readers();
 
   // Apart from the rest, because every write reads them and few change them.
-  alignas(kCacheLineBytes) std::atomic<bool> has_readers_ = false;
+  alignas(kCacheLineBytes) std::atomic<bool> is_recording_ = false;
+  std::atomic<bool> is_mirroring_ = false;
   std::atomic<bool> is_congested_ = false;
   alignas(kCacheLineBytes) RwLock lock_;
   std::atomic<uint64_t> position_ = 0;

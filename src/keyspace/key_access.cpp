@@ -310,6 +310,19 @@ void KeyAccess::erase_everything() {
   record({}, [](RecordWriter out) { out.plain(RecordKind::kEraseAll); });
 }
 
+uint64_t KeyAccess::degrade_values(const std::function<bool(const Entry&)>& is_doubted) {
+  assert(held_.size() == Keyspace::kStripeCount && is_exclusive());
+  uint64_t count = 0;
+  for_each_value([&](const Entry& entry) {
+    if (!is_doubted(entry) || !entry.value()->degrade()) return;
+    ++count;
+    const Key degraded = key(entry.key());
+    note_write(degraded);
+    record(degraded, [](RecordWriter out) { out.plain(RecordKind::kDegrade); });
+  });
+  return count;
+}
+
 void KeyAccess::flag_watchers(Key key) const {
   Stripe& stripe = stripe_of(key);
   const std::shared_lock lock(stripe.watchers_lock);

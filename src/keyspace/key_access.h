@@ -134,8 +134,10 @@ class KeyAccess {
   // Moves `entry`, the one of `from`, with its deadline. The keys differ.
   Status rename(Key from, Entry& entry, Key to);
   bool erase(Key key);
-  // After lock_everything().
+  // These two come after lock_everything().
   void erase_everything();
+  // For when writes may be lost. Gives how many values show it.
+  uint64_t degrade_values(const std::function<bool(const Entry&)>& is_doubted);
 
   // For a command that changed a Value in place: note_write() once, and each change for
   // Value::apply_change if is_recording(). The shared lock is enough for changes that commute.

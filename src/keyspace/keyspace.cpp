@@ -1,6 +1,7 @@
 #include "keyspace/keyspace.h"
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -75,6 +76,12 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
 }
 
+void Keyspace::await_freeing() {
+  const auto freed = std::make_shared<std::promise<void>>();
+  reclaimer_.post([freed] { freed->set_value(); });
+  freed->get_future().wait();
+}
+
 void Keyspace::unwatch(Key key, const WatchFlag& flag) {
   Stripe& stripe = stripes_[key.stripe];
   const std::scoped_lock lock(stripe.watchers_lock);
@@ -96,6 +103,7 @@ bool Keyspace::remove_expired(UnixMillis now, size_t max_steps) {
       ++idle_stripes;
       continue;
     }
+    if (journal_.is_mirroring()) return false;
     idle_stripes = 0;
     for (size_t steps = 0; steps < kMaxStepsPerLock && expiries.any_due(now);) {
       if (max_steps == 0) return true;

@@ -25,6 +25,7 @@
 #include "keyspace/issued_numbers.h"
 #include "keyspace/journal.h"
 #include "keyspace/name_table.h"
+#include "keyspace/walk_veto.h"
 
 namespace winnow {
 
@@ -79,6 +80,7 @@ class Keyspace {
   // Held exclusively to start an era, before the stripes. Others only ever try it.
   RwLock& era_lock() { return era_lock_; }
   FollowedKeys& followed_keys() { return followed_keys_; }
+  WalkVeto& walk_veto() { return walk_veto_; }
   IssuedNumbers& issued_numbers() { return issued_numbers_; }
 
   // These count keys that have expired but are not yet removed.
@@ -92,8 +94,11 @@ class Keyspace {
   void reset_expired_total() { expired_total_ = expired_parts_total_ = 0; }
 
   // Removes up to `max_steps` expired keys and parts of keys, and passes over busy stripes. Returns
-  // whether more may be left.
+  // whether more may be left. A replica leaves that to its primary.
   bool remove_expired(UnixMillis now, size_t max_steps);
+
+  // Returns when what was removed before this call is freed.
+  void await_freeing();
 
   // Ends a KeyAccess::watch. It needs no lock.
   void unwatch(Key key, const WatchFlag& flag);
@@ -167,6 +172,7 @@ class Keyspace {
   alignas(kCacheLineBytes) uint64_t hash_seed_;
   bool era_ = false;
   alignas(kCacheLineBytes) FollowedKeys followed_keys_;
+  WalkVeto walk_veto_;
   IssuedNumbers issued_numbers_;
   RwLock era_lock_;
   std::mutex loans_mutex_;

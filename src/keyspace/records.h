@@ -38,6 +38,8 @@ enum class RecordKind : uint8_t {
   kDerive = 12,
   // What Value::reshape takes.
   kReshape = 13,
+  // Value::degrade.
+  kDegrade = 14,
 };
 
 struct Record {

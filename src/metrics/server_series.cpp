@@ -64,6 +64,40 @@ void add_storage_families(const Storage& storage, Families& families) {
       "Time that this process's last snapshot took.", figures.last_save_seconds);
 }
 
+void add_replication_families(replication::Replication& replication, Families& families) {
+  const auto add = [&](const auto&... parts) { add_single(families, parts...); };
+  const auto figures = replication.figures();
+  const replication::Node::Counters& counters = replication.node().counters;
+  add(kGauge, "winnow_replication_is_replica", "1 on a replica, 0 on a primary.",
+      !figures.primary.empty());
+  add(kGauge, "winnow_replication_link_up", "1 on a replica that is in sync with its primary.",
+      figures.is_up);
+  add(kGauge, "winnow_replication_serves_reads",
+      "1 while the server is sure to have every acknowledged write.", figures.serves_reads);
+  add(kGauge, "winnow_replication_serves_writes", "1 on a primary that has the replicas it needs.",
+      figures.serves_writes);
+  add(kGauge, "winnow_replication_position_bytes", "The position in the group's log.",
+      figures.position);
+  add(kCounter, "winnow_replication_full_syncs_total", "Links that it began with a snapshot.",
+      counters.full_syncs.load());
+  add(kCounter, "winnow_replication_resumptions_total",
+      "Links that it began from a replica's position.", counters.resumptions.load());
+  add(kCounter, "winnow_replication_promotions_total", "Times that it took over as primary.",
+      counters.promotions.load());
+  add(kCounter, "winnow_replication_degradations_total",
+      "Times that it degraded its filters, since a failover may have lost writes.",
+      counters.degradations.load());
+  MetricFamily in_sync{"winnow_replica_in_sync", "1 for each replica that is in sync.", kGauge, {}};
+  MetricFamily lag{
+      "winnow_replica_lag_bytes", "The log that a linked replica has yet to confirm.", kGauge, {}};
+  for (const auto& replica : figures.replicas) {
+    const Labels labels{{"replica", replica.address}};
+    add_sample(in_sync, labels, replica.is_in_sync ? 1 : 0);
+    if (replica.is_connected) add_sample(lag, labels, static_cast<double>(replica.lag_bytes));
+  }
+  for (MetricFamily* family : {&in_sync, &lag}) families.push_back(std::move(*family));
+}
+
 void add_command_families(const ServerState& server, Families& families) {
   MetricFamily calls{"winnow_commands_total", "Commands that have run.", kCounter, {}};
   MetricFamily times{"winnow_command_duration_seconds",
@@ -121,6 +155,7 @@ void add_server_series(ServerState& server, Families& families) {
               server.validator.failures());
   add_command_families(server, families);
   add_storage_families(server.storage, families);
+  add_replication_families(server.replication, families);
 }
 
 }  // namespace winnow::metrics

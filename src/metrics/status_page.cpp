@@ -218,21 +218,33 @@ void write_head(const ServerState& server, std::string_view part_of_name, Page& 
              html::escaped(printable(part_of_name)));
 }
 
+std::string role_of(const replication::Replication::Figures& figures) {
+  if (!figures.primary.empty())
+    return "replica <small>of " + html::escaped(figures.primary) + "</small>";
+  if (figures.replicas.empty()) return "primary";
+  return fmt::format(
+      "primary <small>{} of {} replicas in sync</small>",
+      std::ranges::count_if(figures.replicas, [](const auto& one) { return one.is_in_sync; }),
+      figures.replicas.size());
+}
+
 // Gives what is wrong with the server itself.
 std::vector<std::string> write_server(ServerState& server, Page& page) {
   const auto used = static_cast<double>(server.keyspace.budget().used());
   const auto limit = static_cast<double>(server.settings.max_memory_bytes);
   const bool is_tight = limit != 0 && used > 0.9 * limit;
   const Storage::Figures storage = server.storage.figures();
+  const auto replication = server.replication.figures();
   constexpr std::array kDurabilities{"always", "everysec", "none"};
   page.write(
       "<dl><div><dt>Memory<dd>{}</div><div><dt>Keys<dd>{}</div><div><dt>Connections<dd>{}</div>"
-      "<div><dt>Durability<dd>{}</div><div><dt>Last snapshot<dd>{}</div></dl>\n",
+      "<div><dt>Role<dd>{}</div><div><dt>Durability<dd>{}</div><div><dt>Last "
+      "snapshot<dd>{}</div></dl>\n",
       limit == 0 ? html::size(used)
                  : bar(used / limit, is_tight ? "warn" : "",
                        fmt::format("{} <small>of {}</small>", html::size(used), html::size(limit))),
       count(static_cast<double>(server.keyspace.size())), server.clients.size(),
-      kDurabilities[static_cast<size_t>(server.settings.durability)],
+      role_of(replication), kDurabilities[static_cast<size_t>(server.settings.durability)],
       storage.saved_at == 0
           ? "none"
           : html::duration(static_cast<double>(unix_millis() - storage.saved_at) / 1000) + " ago");
@@ -240,6 +252,11 @@ std::vector<std::string> write_server(ServerState& server, Page& page) {
   std::vector<std::string> troubles;
   if (const Log* log = server.storage.log(); log != nullptr && log->health() != Log::Health::kSound)
     troubles.push_back("Writes are refused until the log can be written: " + log->complaint());
+  if (!replication.serves_reads && !replication.is_up && !replication.is_taking_over)
+    troubles.push_back("Commands on keys are refused: " + server.replication.refusal(false));
+  for (const auto& replica : replication.replicas) {
+    if (!replica.is_in_sync) troubles.push_back("Replica " + replica.address + " is out of sync.");
+  }
   if (storage.last_save_failed) troubles.emplace_back("The last snapshot failed.");
   if (server.validator.failures() != 0) troubles.emplace_back("A value has failed VALIDATE.");
   if (is_tight) troubles.emplace_back("Memory is near maxmemory, where writes are refused.");

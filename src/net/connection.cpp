@@ -48,7 +48,7 @@ class Connection final : public EventLoop::Participant,
         timer_(socket_.get_executor()),
         wait_timer_(socket_.get_executor()),
         settings_(server.settings),
-        storage_(server.storage),
+        replication_(server.replication),
         background_(background),
         membership_(std::move(membership)),
         input_(server.client_memory),
@@ -118,7 +118,7 @@ class Connection final : public EventLoop::Participant,
   }
 
   void watch_wait() {
-    wait_timer_.expires_at(session_.client().waiter->times_out_at());
+    wait_timer_.expires_at(session_.end_of_wait());
     wait_timer_.async_wait([weak = weak_from_this()](error_code cancelled) {
       if (const auto self = weak.lock(); self && !cancelled) self->advance();
     });
@@ -182,7 +182,7 @@ class Connection final : public EventLoop::Participant,
   void await_log() {
     const auto position = session_.awaited_position();
     if (!position || std::exchange(is_waiting_for_log_, true)) return;
-    storage_.log()->await(*position, [self = shared_from_this()]() mutable {
+    replication_.await(*position, [self = shared_from_this()]() mutable {
       const auto executor = self->socket_.get_executor();
       asio::post(executor, [self = std::move(self)] {
         self->is_waiting_for_log_ = false;
@@ -318,7 +318,7 @@ class Connection final : public EventLoop::Participant,
   asio::steady_timer timer_;
   asio::steady_timer wait_timer_;
   const Settings& settings_;
-  Storage& storage_;
+  replication::Replication& replication_;
   Background& background_;
   EventLoop::Membership membership_;
   ByteBuffer input_;

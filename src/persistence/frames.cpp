@@ -53,6 +53,23 @@ std::string encode_frame_header(FrameKind kind, std::string_view payload, uint64
   return bytes;
 }
 
+std::optional<Frame> decode_frame_header(std::string_view bytes, uint64_t file_position,
+                                         uint64_t offset) {
+  ByteReader in(bytes);
+  if (in.get_bytes(kFrameMagic.size()) != kFrameMagic) return std::nullopt;
+  const Frame frame{static_cast<FrameKind>(in.get<uint8_t>()), offset, in.get<uint64_t>(),
+                    in.get<uint64_t>(), in.get<uint64_t>()};
+  const uint32_t check =
+      header_check(bytes.substr(0, kFrameHeaderBytes - 4), file_position, offset);
+  // The bound keeps Frame::end() from wrapping.
+  if (in.get<uint32_t>() != check || !in.ok() || frame.payload_bytes > INT64_MAX)
+    return std::nullopt;
+  return frame;
+}
+
+FrameReader::FrameReader(std::shared_ptr<File> file, uint64_t file_position, uint64_t size)
+    : file_(std::move(file)), file_position_(file_position), size_(size) {}
+
 FrameReader::FrameReader(Directory& directory, const std::string& name, uint64_t file_position)
     : file_(directory.open(name, Directory::Mode::kReadOnly)),
       path_(directory.path_of(name)),
@@ -103,17 +120,7 @@ FileHeader FrameReader::read_file_header(FileKind kind) {
 }
 
 std::optional<Frame> FrameReader::frame_at(uint64_t offset) {
-  const std::string_view bytes = bytes_at(offset, kFrameHeaderBytes);
-  ByteReader in(bytes);
-  if (in.get_bytes(kFrameMagic.size()) != kFrameMagic) return std::nullopt;
-  const Frame frame{static_cast<FrameKind>(in.get<uint8_t>()), offset, in.get<uint64_t>(),
-                    in.get<uint64_t>(), in.get<uint64_t>()};
-  const uint32_t check =
-      header_check(bytes.substr(0, kFrameHeaderBytes - 4), file_position_, offset);
-  // The bound keeps Frame::end() from wrapping.
-  if (in.get<uint32_t>() != check || !in.ok() || frame.payload_bytes > INT64_MAX)
-    return std::nullopt;
-  return frame;
+  return decode_frame_header(bytes_at(offset, kFrameHeaderBytes), file_position_, offset);
 }
 
 std::optional<Frame> FrameReader::find_frame(uint64_t offset) {

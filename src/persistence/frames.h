@@ -50,6 +50,10 @@ std::string encode_file_header(FileKind kind, FileHeader header);
 std::string encode_frame_header(FrameKind kind, std::string_view payload, uint64_t file_position,
                                 uint64_t offset, uint64_t synced_offset = 0);
 
+// Empty unless `bytes` starts with a header that is valid there.
+std::optional<Frame> decode_frame_header(std::string_view bytes, uint64_t file_position,
+                                         uint64_t offset);
+
 // Bytes that are not what was written.
 class Damage : public StorageError {
  public:
@@ -59,7 +63,10 @@ class Damage : public StorageError {
 class FrameReader {
  public:
   FrameReader(Directory& directory, const std::string& name, uint64_t file_position = 0);
+  // Reads only the first `size` bytes.
+  FrameReader(std::shared_ptr<File> file, uint64_t file_position, uint64_t size);
 
+  const std::shared_ptr<File>& file() const { return file_; }
   uint64_t size() const { return size_; }
   const std::string& path() const { return path_; }
   Damage damage(uint64_t offset, std::string_view what) const;

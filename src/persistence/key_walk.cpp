@@ -22,7 +22,8 @@ KeyWalk::KeyWalk(Keyspace& keyspace) : keyspace_(keyspace) {
                    attempt < kMaxLockAttempts ? Patience::kGivesUp : Patience::kWaits);
     // Parallel adds go on. The walk sees one that is not in changes(), since it has set its bits.
     if (keys.lock_everything(LockMode::kShared)) {
-      changes_.emplace(keyspace_.journal());
+      changes_.emplace(keyspace_.journal(), Journal::Reader::Use::kWalk);
+      keyspace_.walk_veto().start_walk();
       keyspace_.start_era();
       return;
     }

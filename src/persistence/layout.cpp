@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
 
@@ -24,7 +25,10 @@ std::optional<uint64_t> segment_position(std::string_view name) {
 bool is_unfinished(std::string_view name) {
   if (!name.ends_with(kUnfinishedSuffix)) return false;
   name.remove_suffix(kUnfinishedSuffix.size());
-  return name == kSnapshotName || name == kManifestName || segment_position(name);
+  return segment_position(name) ||
+         std::ranges::contains(
+             std::array{kSnapshotName, kManifestName, kReceivedName, kRoleName, kLineageName},
+             name);
 }
 
 }  // namespace
@@ -41,6 +45,8 @@ Listing::Listing(Directory& directory) {
   for (const std::string& name : directory.list()) {
     has_snapshot |= name == kSnapshotName;
     has_manifest |= name == kManifestName;
+    has_received |= name == kReceivedName;
+    has_lineage |= name == kLineageName;
     if (const auto position = segment_position(name)) segments.push_back(*position);
     if (is_unfinished(name)) unfinished.push_back(name);
   }

@@ -13,6 +13,12 @@ namespace winnow {
 
 inline constexpr const char* kSnapshotName = "snapshot";
 inline constexpr const char* kManifestName = "manifest";
+// A primary's snapshot. Once it has this name, it counts in the place of all other data.
+inline constexpr const char* kReceivedName = "received";
+// Replication's two notes. The second describes the data, and goes when that changes by other means
+// than the log.
+inline constexpr const char* kRoleName = "role";
+inline constexpr const char* kLineageName = "lineage";
 
 std::string segment_name(uint64_t position);
 // Where a file is written before it takes its name.
@@ -24,11 +30,13 @@ struct Listing {
 
   bool has_snapshot = false;
   bool has_manifest = false;
+  bool has_received = false;
+  bool has_lineage = false;
   // Where each segment starts, ascending.
   std::vector<uint64_t> segments;
   std::vector<std::string> unfinished;
 
-  // All but the unfinished.
+  // The snapshot, the manifest and the segments.
   std::vector<std::string> names() const;
 };
 
@@ -53,6 +61,8 @@ struct SnapshotSummary {
   // It holds exactly the changes before this position of the journal.
   uint64_t position = 0;
   UnixMillis saved_at = 0;
+
+  static constexpr size_t kBytes = 16;
 
   static SnapshotSummary decode(std::string_view payload);
   std::string encode() const;

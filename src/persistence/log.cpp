@@ -20,17 +20,41 @@ constexpr std::chrono::microseconds kMinPatience{200};
 // Unsynced frames stay in memory. A sync starts at the first size, and is awaited at the second.
 constexpr uint64_t kSyncBytes = uint64_t{4} << 20U;
 constexpr uint64_t kMaxUnsyncedBytes = uint64_t{16} << 20U;
+// No snapshot ends the segments of a log that is not kept.
+constexpr uint64_t kUnkeptSegmentBytes = uint64_t{8} << 20U;
 
 }  // namespace
 
-Log::Log(Directory& directory, Journal& journal, const LogEnd& end, bool syncs_first,
-         SyncTimes& sync_times)
+Log::Log(Directory& directory, Journal& journal, const LogEnd& end, Durability durability,
+         Backlog& backlog, SyncTimes& sync_times)
     : directory_(directory),
       reader_(journal),
-      syncs_first_(syncs_first),
-      sync_times_(sync_times),
-      next_segment_(end),
-      released_(end.position) {
+      syncs_first_(durability == Durability::kAlways),
+      is_kept_(durability != Durability::kNone),
+      backlog_(backlog),
+      sync_times_(sync_times) {
+  resume(end);
+}
+
+void Log::suspend() {
+  stop_thread();
+  commit_or_complain();
+  running_sync_ = {};
+  segment_.reset();
+  taken_.clear();
+  is_suspended_ = true;
+}
+
+void Log::resume(const LogEnd& end) {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = false;
+    open_segment_.reset();
+  }
+  is_suspended_ = false;
+  next_segment_ = end;
+  released_ = end.position;
+  saved_position_ = 0;
   try {
     open_segment();
   } catch (const StorageError& error) {
@@ -143,17 +167,25 @@ void Log::commit() {
       cut();
     }
   }
-  segment_->write();
+  if (!is_kept_ && segment_->end_offset() > kUnkeptSegmentBytes) cut();
+  write_segment();
   std::string lack_of_room;
   try {
-    segment_->keep_headroom(syncs_first_ ? segment_->unsynced_bytes() : 0);
+    if (is_kept_) segment_->keep_headroom(syncs_first_ ? segment_->unsynced_bytes() : 0);
   } catch (const StorageError& error) {
     lack_of_room = error.what();
   }
   // Only a sync shows that a disk works again.
-  syncs_first_ || health() == Health::kStuck ? sync_now() : sync_if_due();
+  syncs_first_ || !is_kept_ || health() == Health::kStuck ? sync_now() : sync_if_due();
   released_.store(segment_->end_position(), std::memory_order_release);
   release(lack_of_room.empty() ? Health::kSound : Health::kFull, lack_of_room);
+}
+
+// Replicas get the frames before their sync, so that the two disks work at once.
+void Log::write_segment() {
+  segment_->write();
+  backlog_.extend(segment_->file(), {next_segment_.history, segment_->start(),
+                                     segment_->end_offset(), segment_->end_position()});
 }
 
 // A snapshot holds all before that, so a segment that cannot be written need not be.
@@ -174,9 +206,11 @@ void Log::leave_segment(uint64_t position) {
 
 // No frame is written to a segment before the manifest names it.
 void Log::open_segment() {
-  if (!segment_) segment_.emplace(directory_, next_segment_);
+  if (!segment_) segment_.emplace(directory_, next_segment_, is_kept_);
   if (open_segment_ == segment_->start()) return;
-  write_manifest(false);
+  if (is_kept_) write_manifest(false);
+  // The backlog can then let go of the last one.
+  write_segment();
   const std::scoped_lock lock(mutex_);
   open_segment_ = segment_->start();
   written_bytes_before_segment_ = written_bytes_;
@@ -186,7 +220,7 @@ void Log::open_segment() {
 void Log::cut() {
   const uint64_t position = segment_->end_position();
   if (position == segment_->start()) return;
-  segment_->write();
+  write_segment();
   sync_now();
   leave_segment(position);
   open_segment();
@@ -215,7 +249,7 @@ void Log::sync_now() {
   finish_running_sync();
   if (segment_->unsynced_bytes() == 0) return;
   const Clock::time_point start = Clock::now();
-  timed_sync(*segment_->file());
+  if (is_kept_) timed_sync(*segment_->file());
   sync_time_ += (Clock::now() - start - sync_time_) / 8;
   segment_->note_synced(segment_->end_offset());
 }
@@ -261,8 +295,10 @@ void Log::release(Health health, const std::string& complaint) {
 }
 
 Status Log::close() {
+  if (is_suspended_) return {};
   stop_thread();
   commit_or_complain();
+  if (!is_kept_) return {};
   if (health() == Health::kStuck) return Error{complaint()};
   try {
     sync_now();

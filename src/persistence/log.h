@@ -19,8 +19,10 @@
 #include <vector>
 
 #include "keyspace/journal.h"
+#include "persistence/backlog.h"
 #include "persistence/segment.h"
 #include "persistence/sync_times.h"
+#include "settings/settings.h"
 #include "winnow/result.h"
 
 namespace winnow {
@@ -35,10 +37,11 @@ class Log {
     kStuck,
   };
 
-  // Without `syncs_first`, replies are released once written, and syncs follow each second.
+  // With kEverySecond, replies are released once written, and syncs follow each second. With kNone
+  // the log is only for replicas: its files have no names and are never synced.
   // No key may change meanwhile. It throws if the directory is unusable but not full.
-  Log(Directory& directory, Journal& journal, const LogEnd& end, bool syncs_first,
-      SyncTimes& sync_times);
+  Log(Directory& directory, Journal& journal, const LogEnd& end, Durability durability,
+      Backlog& backlog, SyncTimes& sync_times);
   Log(const Log&) = delete;
   Log& operator=(const Log&) = delete;
   ~Log();
@@ -63,6 +66,9 @@ class Log {
 
   // Writes the rest and seals the log. No key may change from now on.
   Status close();
+  // For data that is replaced as a whole. It touches no file in between, and no key is recorded.
+  void suspend();
+  void resume(const LogEnd& end);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -72,6 +78,7 @@ class Log {
   };
 
   void run();
+  void write_segment();
   void gather(std::unique_lock<std::mutex>& lock);
   void stop_thread();
   void commit_or_complain();
@@ -90,9 +97,12 @@ class Log {
   Directory& directory_;
   Journal::Reader reader_;
   const bool syncs_first_;
+  const bool is_kept_;
+  Backlog& backlog_;
   SyncTimes& sync_times_;
 
   // Only the log's thread uses these, and close() after it.
+  bool is_suspended_ = true;
   LogEnd next_segment_;
   std::optional<Segment> segment_;
   std::deque<Journal::Block> taken_;
@@ -102,7 +112,7 @@ class Log {
   // A running average, of the syncs that replies wait for.
   Clock::duration sync_time_{};
 
-  std::atomic<uint64_t> released_;
+  std::atomic<uint64_t> released_ = 0;
   std::atomic<uint64_t> saved_position_ = 0;
   std::atomic<Health> health_ = Health::kSound;
   std::atomic<uint64_t> failures_ = 0;

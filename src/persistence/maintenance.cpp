@@ -24,9 +24,16 @@ void settle_segment(Directory& directory, const Recovered& recovered) {
   file->sync();
 }
 
+void forget_lineage(Directory& directory) {
+  if (!Listing(directory).has_lineage) return;
+  directory.remove(kLineageName);
+  directory.sync();
+}
+
 // Puts a snapshot of the values, some of which were degraded, in the place of all other files.
 void start_anew(Directory& directory, Keyspace& keyspace, Recovered& recovered,
                 const std::atomic<bool>& is_cancelled) {
+  forget_lineage(directory);
   const uint64_t history = recovered.end.history;
   const uint64_t position = recovered.end.position + 1;
   keyspace.journal().advance(position - keyspace.journal().position());
@@ -55,6 +62,7 @@ std::string describe(Keyspace& keyspace) {
 
 Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types, bool keeps_log,
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled) {
+  if (Listing(directory).has_received) install_received(directory);
   Replayer replayer(keyspace, types);
   keyspace.budget().waive_limit(true);
   Recovered recovered = recover(directory, replayer, OnDamage::kThrow, progress, is_cancelled);
@@ -73,6 +81,7 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
   if (recovered.may_lack_writes) {
     degraded = replayer.degrade(Replayer::Doubted::kAll);
   } else if (!keeps_log || !listing.has_manifest) {
+    forget_lineage(directory);
     degraded = replayer.degrade(Replayer::Doubted::kThoseThatClaimToBeUpToDate);
   }
   if (degraded != 0) {
@@ -83,6 +92,14 @@ Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes ty
     start_anew(directory, keyspace, recovered, is_cancelled);
   settle_segment(directory, recovered);
   return recovered;
+}
+
+void install_received(Directory& directory) {
+  forget_lineage(directory);
+  for (const std::string& name : Listing(directory).names()) directory.remove(name);
+  directory.sync();
+  directory.rename(kReceivedName, kSnapshotName);
+  directory.sync();
 }
 
 void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer& pacer) {

@@ -14,6 +14,9 @@ namespace winnow {
 Recovered load_directory(Directory& directory, Keyspace& keyspace, ValueTypes types, bool keeps_log,
                          LoadProgress& progress, const std::atomic<bool>& is_cancelled);
 
+// Puts the received snapshot in the place of all other data. After a crash it is simply done again.
+void install_received(Directory& directory);
+
 // Removes the files that the snapshot at `position` has made needless. It is durable.
 void remove_old_log(Directory& directory, uint64_t position, bool with_manifest, Pacer& pacer);
 

@@ -42,12 +42,15 @@ class Pacer {
   // stall the disk, so that follows in steps.
   template <class Unname>
   void discard(Directory& directory, const std::string& name, Unname unname) {
-    constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
     const auto file = has_log_ ? try_to_open(directory, name) : nullptr;
     unname();
-    for (uint64_t size = file && file->is_orphan() ? file->size() : 0; size != 0; rest()) {
+    if (file) free_if_orphan(*file);
+  }
+  void free_if_orphan(File& file) {
+    constexpr uint64_t kStepBytes = 4 * Settings::kMiB;
+    for (uint64_t size = has_log_ && file.is_orphan() ? file.size() : 0; size != 0; rest()) {
       size -= std::min(size, kStepBytes);
-      file->truncate(size);
+      file.truncate(size);
     }
   }
 

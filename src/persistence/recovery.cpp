@@ -226,6 +226,7 @@ class Recovery {
       }
     }
     result_.log_bytes += end.offset;
+    if (next_segment) result_.earlier_ends.push_back(end);
   }
 
   Directory& directory_;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "persistence/replay.h"
 #include "persistence/segment.h"
@@ -20,6 +21,8 @@ struct Recovered {
   std::optional<SavedSnapshot> snapshot;
   // In an empty directory, the start of a new history.
   LogEnd end;
+  // Of the segments before the newest.
+  std::vector<LogEnd> earlier_ends = {};
   // Of the segments after the snapshot.
   uint64_t log_bytes = 0;
   // The newest segment's frames from here on may be in the kernel's cache alone.

@@ -4,7 +4,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 #include <vector>
 
@@ -39,38 +38,124 @@ Status copy(Key source, const Entry& entry, Key target, KeyAccess& keys) {
   return {};
 }
 
+// What follows a derivation's type.
+struct Derivation {
+  explicit Derivation(ByteReader& body) : deadline(read_deadline(body)) {
+    for (uint64_t left = body.get_varint(); left != 0 && body.ok(); --left)
+      sources.push_back(body.get_bytes(body.get_varint()));
+  }
+
+  Deadline deadline;
+  std::vector<std::string_view> sources;
+};
+
+// The keys that replay must have exactly as they were.
+std::vector<std::string_view> sources_of(Record record) {
+  if (record.kind == RecordKind::kCopy || record.kind == RecordKind::kReshape) return {record.key};
+  if (record.kind != RecordKind::kDerive) return {};
+  record.body.get<uint8_t>();
+  return Derivation(record.body).sources;
+}
+
+void add_keys(const Record& record, const KeyAccess& keys, std::vector<Key>& named) {
+  if (named.empty() || named.back().name != record.key) named.push_back(keys.key(record.key));
+  if (record.has_target()) named.push_back(keys.key(record.body.rest()));
+  for (const std::string_view name : sources_of(record)) named.push_back(keys.key(name));
+}
+
+// A walk that has yet to save a source gets the result in the record's place. A large result would
+// take as much memory again, so that walk is ended instead.
+bool must_give_result_to_walk(const Record& record, KeyAccess& keys) {
+  constexpr size_t kMaxResultBytes = size_t{4} << 20U;
+  WalkVeto& veto = keys.keyspace().walk_veto();
+  return std::ranges::any_of(sources_of(record), [&](std::string_view name) {
+    const Entry* source = keys.find(keys.key(name));
+    if (source == nullptr || !keys.awaits_snapshot(*source)) return false;
+    return source->memory_bytes() <= kMaxResultBytes || !veto.try_to_cast();
+  });
+}
+
+void write_result(const Record& record, const KeyAccess& keys, std::string& out) {
+  const Key key = keys.key(record.has_target() ? record.body.rest() : record.key);
+  const Entry& entry = *keys.find(key);
+  RecordWriter(out, key.name).entry(keys.deadline(key, entry), entry);
+}
+
+Error cut_short() { return {"a record is cut short"}; }
+
+Error refusal_of(const Record& record, const Error& cause) {
+  return {fmt::format("a record of key '{}' is refused: {}",
+                      printable(record.key.substr(0, kMaxShownBytes)), cause.message)};
+}
+
 }  // namespace
 
 Status Replayer::apply(std::string_view records, Base base) {
   for (ByteReader in(records); !in.rest().empty();) {
     const auto record = read_record(in);
-    if (!record) return Error{"a record is cut short"};
-    const Status applied = apply_record(*record, base);
+    if (!record) return cut_short();
+    const Status applied = lock_and_apply(*record, base);
     if (base == Base::kDamaged) {
       stand_in_for(*record);
     } else if (!applied) {
-      return Error{fmt::format("a record of key '{}' is refused: {}",
-                               printable(record->key.substr(0, kMaxShownBytes)),
-                               applied.error().message)};
+      return refusal_of(*record, applied.error());
     }
   }
   return {};
 }
 
-Status Replayer::apply_record(Record record, Base base) {
+Status Replayer::mirror(const Journal::Block& units) {
   KeyAccess keys(keyspace_, kBeforeAllDeadlines);
-  const Key key = keys.key(record.key);
+  std::vector<Key> named;
+  bool names_everything = false;
+  for (ByteReader in(*units); !in.rest().empty();) {
+    const auto record = read_record(in);
+    if (!record) return cut_short();
+    names_everything |= record->kind == RecordKind::kEraseAll;
+    add_keys(*record, keys, named);
+  }
+  names_everything ? keys.lock_everything() : keys.lock(named, LockMode::kExclusive);
+
+  std::string for_walk;
+  std::string_view uncopied = *units;
+  for (ByteReader in(*units); !in.rest().empty();) {
+    const size_t bytes_left = in.rest().size();
+    const Record record = *read_record(in);
+    const bool gives_result = must_give_result_to_walk(record, keys);
+    if (const Status applied = apply_record(record, Base::kExact, keys); !applied)
+      return refusal_of(record, applied.error());
+    if (!gives_result) continue;
+    for_walk += uncopied.substr(0, uncopied.size() - bytes_left);
+    write_result(record, keys, for_walk);
+    uncopied = in.rest();
+  }
+  keyspace_.journal().mirror(units, for_walk.empty() ? units
+                                                     : std::make_shared<const std::string>(
+                                                           std::move(for_walk += uncopied)));
+  return {};
+}
+
+Status Replayer::lock_and_apply(const Record& record, Base base) {
+  KeyAccess keys(keyspace_, kBeforeAllDeadlines);
   if (record.kind == RecordKind::kEraseAll) {
     keys.lock_everything();
+  } else if (record.kind == RecordKind::kDerive || record.has_target()) {
+    std::vector<Key> named;
+    add_keys(record, keys, named);
+    keys.lock(named, LockMode::kExclusive);
+  } else {
+    keys.lock(keys.key(record.key), LockMode::kExclusive);
+  }
+  return apply_record(record, base, keys);
+}
+
+Status Replayer::apply_record(Record record, Base base, KeyAccess& keys) {
+  const Key key = keys.key(record.key);
+  if (record.kind == RecordKind::kEraseAll) {
     keys.erase_everything();
     return {};
   }
   if (record.kind == RecordKind::kDerive) return derive(record.body, key, keys);
-  if (record.has_target()) {
-    keys.lock(std::array{key, keys.key(record.body.rest())}, LockMode::kExclusive);
-  } else {
-    keys.lock(key, LockMode::kExclusive);
-  }
   if (record.kind == RecordKind::kString) {
     const Deadline deadline = read_deadline(record.body);
     return keys.put_bytes(key, record.body.rest(), deadline);
@@ -93,8 +178,12 @@ Status Replayer::apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess
       if (value == nullptr || value->type().id != record.body.get<uint8_t>()) return wrong_type();
       Status applied = apply_to_value(record, *value, keys.budget());
       keys.schedule(key, entry);
+      keys.note_write(key);
       return applied;
     }
+    case RecordKind::kDegrade:
+      keys.note_write(key);
+      return entry.value() != nullptr && entry.value()->degrade() ? Status{} : wrong_type();
     case RecordKind::kReshape:
       return entry.value() != nullptr ? keys.reshape(key, entry, record.body.rest()) : wrong_type();
     case RecordKind::kDeadline:
@@ -142,19 +231,14 @@ Status Replayer::create(Record& record, Key key, KeyAccess& keys) {
   return {};
 }
 
-Status Replayer::derive(ByteReader& body, Key key, KeyAccess& keys) {
+Status Replayer::derive(ByteReader body, Key key, KeyAccess& keys) {
   const auto type = read_type(body);
   if (!type) return type.error();
-  const Deadline deadline = read_deadline(body);
-  std::vector<std::string_view> names;
-  std::vector<Key> locked{key};
-  for (uint64_t left = body.get_varint(); left != 0 && body.ok(); --left)
-    locked.push_back(keys.key(names.emplace_back(body.get_bytes(body.get_varint()))));
+  const auto [deadline, names] = Derivation(body);
   if (!body.ok() || names.empty() || (*type)->derive == nullptr) return bad_data();
-  keys.lock(locked, LockMode::kExclusive);
   std::vector<const Value*> sources;
-  for (const Key source : std::span(locked).subspan(1)) {
-    const Entry* entry = keys.find(source);
+  for (const std::string_view name : names) {
+    const Entry* entry = keys.find(keys.key(name));
     if (entry == nullptr || entry->value() == nullptr || &entry->value()->type() != *type)
       return Error{"a source is missing, or of another type"};
     sources.push_back(entry->value());
@@ -214,13 +298,9 @@ void Replayer::stand_in(std::string_view name, const ValueType* type) {
 uint64_t Replayer::degrade(Doubted doubted) {
   KeyAccess keys(keyspace_, kBeforeAllDeadlines);
   keys.lock_everything();
-  uint64_t count = 0;
-  keys.for_each_value([&](const Entry& entry) {
-    Value& value = *entry.value();
-    count +=
-        (doubted == Doubted::kAll || value.disclaim(keys.budget())) && value.degrade() ? 1U : 0U;
+  return keys.degrade_values([&](const Entry& entry) {
+    return doubted == Doubted::kAll || entry.value()->disclaim(keys.budget());
   });
-  return count;
 }
 
 }  // namespace winnow

@@ -1,4 +1,5 @@
-// Applies records to a keyspace that no client is changing. Nothing expires meanwhile.
+// Applies records to a keyspace that no client is changing, though some may read it. Nothing
+// expires meanwhile.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +24,9 @@ class Replayer {
   Replayer(Keyspace& keyspace, ValueTypes types) : keyspace_(keyspace), types_(types) {}
 
   Status apply(std::string_view records, Base base);
+  // Applies a primary's units at one stroke, and commits them to a journal that is mirroring. After
+  // an error the keys are in no state that any position describes.
+  Status mirror(const Journal::Block& units);
   // For bytes that may be wrong anywhere: gives stand-ins to the values that they seem to name.
   void guess_lost_values(std::string_view bytes);
   enum class Doubted : uint8_t { kAll, kThoseThatClaimToBeUpToDate };
@@ -30,10 +34,11 @@ class Replayer {
   uint64_t degrade(Doubted doubted);
 
  private:
-  Status apply_record(Record record, Base base);
+  Status lock_and_apply(const Record& record, Base base);
+  Status apply_record(Record record, Base base, KeyAccess& keys);
   static Status apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess& keys);
   Status create(Record& record, Key key, KeyAccess& keys);
-  Status derive(ByteReader& body, Key key, KeyAccess& keys);
+  Status derive(ByteReader body, Key key, KeyAccess& keys);
   Result<OwnedValue> read_header(ByteReader& body, Deadline& deadline, MemoryBudget& budget) const;
   const ValueType* type_at(std::string_view name) const;
   void stand_in_for(Record record);

@@ -11,8 +11,13 @@ namespace {
 constexpr uint64_t kMinHeadroomBytes = uint64_t{64} << 10U;
 constexpr uint64_t kStepBytes = uint64_t{256} << 10U;
 
-std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end) {
+std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end, bool is_kept) {
   const std::string name = segment_name(end.segment);
+  if (!is_kept) {
+    auto file = directory.open(unfinished_name(name), Directory::Mode::kCreate);
+    directory.remove(unfinished_name(name));
+    return file;
+  }
   if (end.offset == 0) {
     publish_file(directory, name,
                  encode_file_header(FileKind::kSegment, {end.history, end.segment}));
@@ -22,8 +27,8 @@ std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end) {
 
 }  // namespace
 
-Segment::Segment(Directory& directory, const LogEnd& end)
-    : file_(open_segment(directory, end)),
+Segment::Segment(Directory& directory, const LogEnd& end, bool is_kept)
+    : file_(open_segment(directory, end, is_kept)),
       start_(end.segment),
       end_offset_(std::max<uint64_t>(end.offset, kFileHeaderBytes)),
       end_position_(end.position),

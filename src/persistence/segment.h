@@ -27,8 +27,9 @@ struct LogEnd {
 
 class Segment {
  public:
-  // Opens the file, or creates it.
-  Segment(Directory& directory, const LogEnd& end);
+  // Opens the file, or creates it. One that is not `is_kept` has no name, and ends with the
+  // process.
+  Segment(Directory& directory, const LogEnd& end, bool is_kept);
 
   uint64_t start() const { return start_; }
   // These two count what was appended, written or not.

@@ -73,12 +73,14 @@ class SnapshotFile {
 
 // Changes get half as many bytes as contents. The journal slows writers that outrun that, so a
 // snapshot always ends, and is at most about 1.5 times the data.
-void write_contents(KeyWalk& walk, SnapshotFile& file, const std::atomic<bool>& is_cancelled) {
+void write_contents(KeyWalk& walk, SnapshotFile& file, const WalkVeto& veto,
+                    const std::atomic<bool>& is_cancelled) {
   std::string contents;
   int64_t allowed_bytes = 0;
   for (bool has_more = true; has_more;) {
     if (is_cancelled) throw StorageError("the server is stopping");
     has_more = walk.save_some(contents);
+    if (veto.is_cast()) throw SnapshotVetoed();
     if (has_more && contents.size() < kFrameBytes) continue;
     if (!contents.empty()) file.write(FrameKind::kContents, contents);
     allowed_bytes += static_cast<int64_t>(contents.size() / 2);
@@ -98,7 +100,7 @@ SavedSnapshot write_snapshot(Directory& directory, Keyspace& keyspace, uint64_t 
   SnapshotFile file(directory, pacer);
   KeyWalk walk(keyspace);
   try {
-    write_contents(walk, file, is_cancelled);
+    write_contents(walk, file, keyspace.walk_veto(), is_cancelled);
   } catch (...) {
     while (!is_cancelled && walk.skip_some()) walk.changes().take();
     throw;

@@ -16,6 +16,12 @@ struct SavedSnapshot {
   uint64_t bytes = 0;
 };
 
+// The keyspace's WalkVeto has ended it.
+class SnapshotVetoed : public StorageError {
+ public:
+  SnapshotVetoed() : StorageError("replication has overtaken the snapshot") {}
+};
+
 // The new snapshot is durable on return. If this throws, the old one may still be in its place.
 // Once `is_cancelled` has stopped it, the keyspace can take no further snapshot.
 SavedSnapshot write_snapshot(Directory& directory, Keyspace& keyspace, uint64_t history,

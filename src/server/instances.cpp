@@ -32,6 +32,7 @@ Status create_instance(ServerState& server, const std::string& line, std::set<st
   }
   Session session(server, {});
   session.client().is_authenticated = session.client().is_internal = true;
+  std::ignore = session.admit();
   session.run_long_request(line + '\n');
   const std::string_view reply = session.await_output();
   if (!reply.starts_with('+')) return Error{printable(reply.substr(1, reply.size() - 3))};

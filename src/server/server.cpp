@@ -19,6 +19,7 @@
 #include "net/event_loop.h"
 #include "net/http.h"
 #include "net/listener.h"
+#include "server/dialer.h"
 #include "server/instances.h"
 
 namespace winnow {
@@ -58,6 +59,8 @@ class Server {
     if (settings_.port == 0 && settings_.tls_port == 0 && settings_.unixsocket.empty()) {
       return Error{"port is 0 and there is no unixsocket or tls-port, so no client could connect"};
     }
+    if (settings_.replicates_over_tls && settings_.tls_port == 0)
+      return Error{"tls-replication needs tls-port"};
     if (settings_.tls_port != 0) {
       auto tls = net::TlsAcceptor::create(settings_);
       if (!tls) return tls.error();
@@ -87,6 +90,10 @@ class Server {
       spdlog::info("Received {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
       control_.stop();
     });
+    // Sentinel asks for the role while the data loads.
+    if (const Status opened = state_.storage.open(); !opened) return opened.error();
+    if (const Status read = state_.replication.read_role(); !read) return read.error();
+    state_.replication.node().dial = make_dialer(settings_);
     state_.is_loading = true;
     loader_ = std::async(std::launch::async, [this] { load(); });
     loader_.wait_for(kQuietLoadTime);
@@ -111,7 +118,9 @@ class Server {
   // On a thread of its own.
   void load() {
     Status loaded = state_.storage.load();
-    if (loaded) loaded = create_declared_instances(state_);
+    if (loaded) loaded = state_.replication.start();
+    has_declared_ = state_.replication.may_write();
+    if (loaded && has_declared_) loaded = create_declared_instances(state_);
     state_.is_loading = !loaded;
     asio::post(control_, [this, loaded] {
       load_outcome_ = loaded;
@@ -129,6 +138,7 @@ class Server {
     metrics_loop_.stop();
     state_.storage.cancel();
     if (loader_.valid()) loader_.wait();
+    state_.replication.stop();
     background_.finish();
     http_.finish();
     state_.request_shutdown = [] {};
@@ -183,10 +193,22 @@ class Server {
                         });
   }
 
+  // For a server that could not write when it started.
+  void declare_late() {
+    background_.post([this] {
+      if (const Status created = create_declared_instances(state_); !created)
+        spdlog::error("{}", created.error().message);
+    });
+  }
+
   void sweep() {
-    const bool is_behind = state_.keyspace.remove_expired(unix_millis(), kMaxStepsPerSweep);
+    const bool may_write = state_.replication.may_write();
+    if (may_write && !std::exchange(has_declared_, true)) declare_late();
+    const bool is_behind =
+        may_write && state_.keyspace.remove_expired(unix_millis(), kMaxStepsPerSweep);
     state_.storage.tick();
-    state_.validator.tick(std::chrono::seconds(settings_.validate_interval_seconds));
+    if (state_.replication.gate().has_whole_data)
+      state_.validator.tick(std::chrono::seconds(settings_.validate_interval_seconds));
     sweep_timer_.expires_after(is_behind ? std::chrono::milliseconds(1) : kSweepInterval);
     sweep_timer_.async_wait([this](error_code cancelled) {
       if (!cancelled) sweep();
@@ -208,6 +230,7 @@ class Server {
   Background background_{kBackgroundThreads};
   std::future<void> loader_;
   Status load_outcome_;
+  bool has_declared_ = false;
   bool is_stopped_ = false;
 };
 

@@ -84,6 +84,8 @@ Status apply_key(const std::string& key, const Json& value, Settings& settings) 
   if (equals_ignoring_case(key, kInstancesKey)) return read_instances(value, settings);
   const Setting* setting = find_setting(key);
   if (setting == nullptr) return no_such_setting(key);
+  if (value.is_boolean() && setting->value_name == "yes|no")
+    return apply_setting(*setting, value.get<bool>() ? "yes" : "no", settings);
   if (!value.is_string() && !value.is_number()) return Error{"it must be a string or a number"};
   // As fmt shows it, 1e6 is an integer.
   if (value.is_number_float())

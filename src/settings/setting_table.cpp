@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/host_port.h"
 #include "base/numbers.h"
 #include "winnow/filter.h"
 
@@ -80,12 +81,50 @@ Setting password(std::string_view name, Password Settings::* field, bool changes
                  std::string_view help) {
   Setting setting = named(name, "SECRET", help, changes_at_run_time);
   setting.parse = [field](std::string_view value, const Settings& now) -> Parsed {
-    if (value.empty() && now.is_exposed) {
+    if (value.empty() && now.is_exposed && field == &Settings::requirepass) {
       return Error{"a server that listens beyond loopback must keep a password"};
     }
     return Change([field, text = std::string(value)](Settings& s) { (s.*field).set(text); });
   };
   setting.show = [field](const Settings& settings) { return (settings.*field).get(); };
+  return setting;
+}
+
+template <class Field>
+Setting one_of_two(std::string_view name, std::string_view value_name, Field Settings::* field,
+                   std::string_view help) {
+  const std::string_view on = value_name.substr(0, value_name.find('|'));
+  const std::string_view off = value_name.substr(on.size() + 1);
+  Setting setting = named(name, value_name, help, !std::is_arithmetic_v<Field>);
+  setting.parse = [=](std::string_view value, const Settings&) -> Parsed {
+    const std::string word = to_lower(value);
+    if (word != on && word != off)
+      return Error{fmt::format("argument must be '{}' or '{}'", on, off)};
+    return assign(field, word == on);
+  };
+  setting.show = [=](const Settings& settings) { return std::string(settings.*field ? on : off); };
+  return setting;
+}
+
+Setting primary_address() {
+  Setting setting = text("replicaof", "HOST:PORT", &Settings::replicaof,
+                         "Primary to follow, until REPLICAOF names another or none");
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    const auto address = HostPort::parse(value);
+    if (!address && !value.empty()) return address.error();
+    return assign(&Settings::replicaof, address ? address->text() : "");
+  };
+  return setting;
+}
+
+Setting announced_host() {
+  Setting setting = text("replica-announce-ip", "HOST", &Settings::announced_host,
+                         "Where others reach this server, if not where its connections come from");
+  setting.parse = [](std::string_view value, const Settings&) -> Parsed {
+    const auto address = HostPort::from(value, "1");
+    if (!address && !value.empty()) return address.error();
+    return assign(&Settings::announced_host, std::string(value));
+  };
   return setting;
 }
 
@@ -186,6 +225,27 @@ std::vector<Setting> make_table() {
            "Size that the log must reach before a snapshot replaces it"),
       number("snapshot-log-percent", &S::snapshot_log_percent, 0, 100'000,
              "The same, as a share of the memory in use; both must be reached"),
+      primary_address(),
+      one_of_two("repl-mode", "sync|async", &S::replicates_synchronously,
+                 "sync: a write waits for the replicas that are in sync. async: it does not"),
+      number("min-replicas-to-write", &S::min_replicas, 0, 1000,
+             "Replicas in sync that a primary needs, once it has had one"),
+      number("repl-lease-ms", &S::lease_millis, 100, 600'000,
+             "Milliseconds that writers wait for a silent replica"),
+      size("repl-backlog-size", &S::backlog_bytes, 0, kNoMax,
+           "Log that is kept on disk for replicas to resume from, though a snapshot has replaced "
+           "it"),
+      number("replica-priority", &S::replica_priority, 0, INT32_MAX,
+             "Sentinel promotes the replica with the lowest; 0 is never"),
+      one_of_two("replica-serve-stale-data", "yes|no", &S::serves_stale_data,
+                 "Answer reads without a lease, though they may miss acknowledged writes"),
+      announced_host(),
+      number("replica-announce-port", &S::announced_port, 0, 65535,
+             "The same for its port; 0 is the one that it listens on"),
+      one_of_two("tls-replication", "yes|no", &S::replicates_over_tls,
+                 "Reach the other servers by TLS, and tell them tls-port"),
+      password("masterauth", &S::masterauth, true,
+               "Password of the other servers, if it is not requirepass"),
       password("requirepass", &S::requirepass, true, "Password that clients must give"),
       text("requirepass-file", "FILE", &S::requirepass_file, "File that holds that password"),
       password("metrics-token", &S::metrics_token, false,

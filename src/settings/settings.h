@@ -67,6 +67,19 @@ struct Settings {
   Number snapshot_log_bytes = 64 * kMiB;
   Number snapshot_log_percent = 200;
 
+  // Empty, or as HostPort::text() gives it.
+  std::string replicaof;
+  std::atomic<bool> replicates_synchronously = true;
+  Number min_replicas = 1;
+  uint64_t lease_millis = 2000;
+  Number backlog_bytes = 64 * kMiB;
+  Number replica_priority = 100;
+  std::atomic<bool> serves_stale_data = false;
+  std::string announced_host;
+  uint64_t announced_port = 0;
+  bool replicates_over_tls = false;
+  Password masterauth;
+
   Password requirepass;
   std::string requirepass_file;
   Password metrics_token;

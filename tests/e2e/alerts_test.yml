@@ -225,3 +225,49 @@ tests:
             exp_annotations:
               summary: Winnow on a cannot be scraped.
               runbook_url: docs/runbooks.md#server-down
+
+  - name: A failover is no alert, but what lasts is
+    interval: 1m
+    input_series:
+      - {series: 'winnow_replication_is_replica{instance="p"}', values: '0x20'}
+      - {series: 'winnow_replication_serves_writes{instance="p"}', values: '1 0 1x2 0x15'}
+      - {series: 'winnow_replication_link_up{instance="p"}', values: '0x20'}
+      - {series: 'winnow_replication_is_replica{instance="r"}', values: '1x20'}
+      - {series: 'winnow_replication_serves_writes{instance="r"}', values: '0x20'}
+      - {series: 'winnow_replication_link_up{instance="r"}', values: '1 0 1x2 0x15'}
+      - {series: 'winnow_replica_in_sync{instance="p",replica="r:1"}', values: '1 0 1x2 0x15'}
+      - {series: 'winnow_replica_lag_bytes{instance="p",replica="r:1"}', values: '1e8+1e7x20'}
+      - {series: 'winnow_replica_lag_bytes{instance="p",replica="s:1"}', values: '1e9-1e7x20'}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: WinnowPrimaryFenced
+      - eval_time: 6m
+        alertname: WinnowReplicaOutOfSync
+      - eval_time: 15m
+        alertname: WinnowPrimaryFenced
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: p}
+            exp_annotations:
+              summary: The primary on p refuses reads and writes.
+              runbook_url: docs/runbooks.md#primary-fenced
+      - eval_time: 15m
+        alertname: WinnowReplicaOutOfSync
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: p, replica: "r:1"}
+            exp_annotations:
+              summary: Replica r:1 is out of sync with p.
+              runbook_url: docs/runbooks.md#replica-out-of-sync
+      - eval_time: 15m
+        alertname: WinnowReplicaLinkDown
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: r}
+            exp_annotations:
+              summary: The replica on r does not follow its primary.
+              runbook_url: docs/runbooks.md#replica-link-down
+      - eval_time: 15m
+        alertname: WinnowReplicaLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: p, replica: "r:1"}
+            exp_annotations:
+              summary: Replica r:1 falls ever further behind p.
+              runbook_url: docs/runbooks.md#replica-lagging

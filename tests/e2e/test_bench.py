@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, free_ports
+from harness import BIN, free_ports, wait_until
 
 
 def bench(port, *flags):
@@ -18,7 +18,7 @@ def test_every_row_runs_beside_a_peer_and_leaves_other_keys_alone(start, server,
                    "--metrics", f"127.0.0.1:{server.metrics_port}", "--json")
     rows = {row["row"]: row for row in json.loads(result.stdout)}
     listed = bench(server.port, "--list").stdout.split()
-    assert {name for name in listed if not name.startswith("threads-")} <= set(rows)
+    assert {x for x in listed if not x.startswith(("threads-", "replicated-"))} <= set(rows)
     madd = rows["bf-madd"]
     assert madd["ratio"] == pytest.approx(madd["peer"]["ns_per_item"] / madd["this"]["ns_per_item"])
     assert 0 < madd["this"]["p50_us"] <= madd["this"]["p99_us"]
@@ -46,3 +46,11 @@ def test_a_failure_is_named_and_not_timed(start):
     assert "cannot connect" in bench(free_ports(1)[0], "--rows", "bf-madd").stderr
     result = bench(start("--maxmemory", "1mb").port, "--rows", "bf-madd")
     assert result.returncode == 1 and "OOM" in result.stderr and result.stdout == ""
+
+
+def test_the_replicated_rows_run_only_where_there_is_a_replica(start, server):
+    flags = ["--rows", "replicated-*", "--scale", 0.002, "--rounds", 1, "--json"]
+    assert "has no replica" in bench(server.port, *flags).stderr
+    replica = start("--replicaof", f"127.0.0.1:{server.port}").client()
+    wait_until(lambda: replica.info("master_link_status") == "up")
+    assert json.loads(bench(server.port, *flags).stdout)[0]["row"] == "replicated-bf-madd"

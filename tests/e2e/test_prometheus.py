@@ -38,6 +38,11 @@ def query(server, tmp_path):
         prometheus.terminate()
 
 
+def add_replica(start, server):
+    replica = start("--replicaof", f"127.0.0.1:{server.port}").client()
+    wait_until(lambda: replica.info("master_link_status") == "up")
+
+
 def use_everything(client):
     for command in ["BF.ADD f a", "BF.MEXISTS f a b c", "FILTER.REPORT f 1", "CMS.INITBYDIM s 9 9",
                     "CMS.INCRBY s a 5", "ZINCRBY z 1 a", "FILTER.BEGIN r WATERMARK 9"]:
@@ -66,7 +71,8 @@ def test_each_alert_has_its_runbook_and_a_unit_test():
         headings)
 
 
-def test_the_rules_and_the_docs_name_the_series_that_there_are(server, client):
+def test_the_rules_and_the_docs_name_the_series_that_there_are(start, server, client):
+    add_replica(start, server)
     use_everything(client)
     served = set(re.findall(r"^# TYPE (\w+)", server.get(), re.M))
     assert set(re.findall(r"\bwinnow_\w+", (CONFIG / "alerts.yml").read_text())) <= served
@@ -82,7 +88,8 @@ def test_promtool_passes_the_config_and_the_alerts():
 
 
 @pytest.mark.full
-def test_prometheus_scrapes_it_and_feeds_the_dashboard_and_the_alerts(server, client, query):
+def test_prometheus_scrapes_it_and_feeds_the_dashboard_and_the_alerts(start, server, client, query):
+    add_replica(start, server)
     for key in ODD_KEYS:
         client("BF.ADD", key, "x")
         client("BF.MEXISTS", key, "x", "y", "z")

@@ -96,3 +96,24 @@ def test_with_an_authority_each_client_needs_its_certificate(start_tls, pems):
 def test_a_wrong_file_stops_the_start(start_tls, pems, flag, file, cause):
     server = start_tls(flag, pems / file)
     assert server.process.wait(60) == 1 and cause in server.log()
+
+
+def test_replicas_link_and_take_over_with_tls_and_a_password(start_tls, pems):
+    flags = ["--tls-replication", "yes", "--tls-ca-cert-file", pems / "server.crt",
+             "--replica-announce-ip", "localhost", "--requirepass"]
+    primary = start_tls(*flags, "secret")
+    writer = primary.client()
+    writer("AUTH", "secret"), writer("SET", "k", b"v" * 3_000_000)
+    replica = start_tls(*flags, "other", "--replicaof", f"127.0.0.1:{primary.tls_port}")
+    reader = replica.client()
+    reader("AUTH", "other")
+    wait_until(lambda: b"certificate is not trusted" in reader("GET", "k"))
+    reader("REPLICAOF", "localhost", primary.tls_port)
+    wait_until(lambda: b"WRONGPASS" in reader("GET", "k"))
+    reader("CONFIG", "SET", "masterauth", "secret")
+    wait_until(lambda: reader("STRLEN", "k") == 3_000_000)
+    assert writer.info("slave0").startswith(f"ip=localhost,port={replica.tls_port},")
+    assert writer("SET", "k", "w") == b"OK" and reader("GET", "k") == b"w"
+    assert reader("REPLICAOF", "NO", "ONE") == b"OK"
+    assert writer("SET", "k", "x").startswith(b"-READONLY")
+    assert "secret" not in replica.log() + primary.log()

@@ -5,7 +5,7 @@ from harness import BIN, ROOT
 
 # A folder may include those before it.
 LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "persistence",
-          "command", "types", "metrics", "net", "server", "cli", "bench"]
+          "replication", "command", "types", "metrics", "net", "link", "server", "cli", "bench"]
 
 
 def includes():
@@ -32,7 +32,7 @@ def test_only_structures_and_types_name_a_concrete_type():
 def test_only_the_network_folders_touch_sockets():
     for path, name in includes():
         if re.match(r"boost/(beast|asio/(ip|local|generic))", name):
-            assert path.parts[1] in ("net", "server", "cli", "bench"), (path, name)
+            assert path.parts[1] in ("net", "link", "server", "bench"), (path, name)
 
 
 def test_the_command_reference_is_current(server):

@@ -57,6 +57,12 @@ class Client:
             self.socket.connect(str(address))
         self.file = self.socket.makefile("rb")
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
     def close(self):
         self.file.close()
         self.socket.close()
@@ -93,8 +99,11 @@ class Client:
             return True
 
     def info(self, name):
+        return self.all_info()[name]
+
+    def all_info(self):
         lines = self("INFO").decode().split("\r\n")
-        return dict(line.split(":", 1) for line in lines if ":" in line)[name]
+        return dict(line.split(":", 1) for line in lines if ":" in line)
 
     def stats(self, key):
         reply = self("STATS", key)
@@ -102,8 +111,9 @@ class Client:
 
 
 class Server:
-    def __init__(self, log_path, *flags, env=None, prefix=(), set_ports=True, waits=True):
-        self.port, self.metrics_port = free_ports(2)
+    def __init__(self, log_path, *flags, env=None, prefix=(), set_ports=True, waits=True,
+                 ports=None):
+        self.port, self.metrics_port = ports or free_ports(2)
         self.log_path = log_path
         ports = ["--port", self.port, "--metrics-port", self.metrics_port] if set_ports else []
         # The server dies with the tests, however they end.

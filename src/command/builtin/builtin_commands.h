@@ -21,12 +21,14 @@ CommandGroup introspection_commands();
 CommandGroup key_commands();
 CommandGroup expiry_commands();
 CommandGroup transfer_commands();
+CommandGroup replication_commands();
 
 inline std::vector<CommandGroup> builtin_commands() {
   return {connection_commands(), client_commands(),        transaction_commands(),
           server_commands(),     persistence_commands(),   info_commands(),
           config_commands(),     introspection_commands(), key_commands(),
-          expiry_commands(),     transfer_commands(),      channel_commands()};
+          expiry_commands(),     transfer_commands(),      channel_commands(),
+          replication_commands()};
 }
 
 // The handler of every HELP subcommand. It lists the rows beside it.

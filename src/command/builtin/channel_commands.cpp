@@ -29,6 +29,7 @@ void unsubscribe(Call& call) {
 }
 
 void publish(Call& call) {
+  if (call.args[1] == "__sentinel__:hello") call.server.replication.note_sentinel();
   const Result<size_t> receivers = call.server.channels.publish(call.args[1], call.args[2]);
   receivers ? call.reply.count(*receivers) : call.reply.error(receivers.error());
 }

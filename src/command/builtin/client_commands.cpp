@@ -41,8 +41,9 @@ std::string describe(const Client& client, UnixMillis now) {
   const size_t input = activity.input_bytes;
   const size_t output = activity.output_bytes;
   const size_t subscriptions = activity.subscriptions;
-  const std::string flags = fmt::format("{}{}{}", subscriptions != 0 ? "P" : "",
-                                        queued >= 0 ? "x" : "", activity.is_waiting ? "b" : "");
+  const std::string flags =
+      fmt::format("{}{}{}{}", activity.is_replica ? "S" : "", subscriptions != 0 ? "P" : "",
+                  queued >= 0 ? "x" : "", activity.is_waiting ? "b" : "");
   // Clients' parsers insist on the fields that are constant here.
   return fmt::format(
       "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db=0 sub={} psub=0 ssub=0 "
@@ -58,12 +59,15 @@ std::string describe(const Client& client, UnixMillis now) {
 
 ClientTest read_type(ArgReader& args) {
   if (args.take("normal"))
-    return [](const Client& client) { return client.activity.subscriptions == 0; };
+    return [](const Client& client) {
+      return client.activity.subscriptions == 0 && !client.activity.is_replica;
+    };
   if (args.take("pubsub"))
     return [](const Client& client) { return client.activity.subscriptions != 0; };
-  if (!args.take("master") && !args.take("replica") && !args.take("slave")) {
-    args.fail(fmt::format("ERR Unknown client type '{}'", args.text()));
-  }
+  if (args.take("replica") || args.take("slave"))
+    return [](const Client& client) { return client.activity.is_replica.load(); };
+  // A replica's link to its primary is not among its clients.
+  if (!args.take("master")) args.fail(fmt::format("ERR Unknown client type '{}'", args.text()));
   return [](const Client&) { return false; };
 }
 

@@ -81,6 +81,7 @@ void set(Call& call) {
     change(settings);
     settings.changed.insert(name);
   }
+  if (call.server.replication.is_started()) call.server.replication.node().refresh();
   call.reply.ok();
 }
 

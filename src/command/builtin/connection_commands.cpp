@@ -50,7 +50,7 @@ void reply_with_greeting(Call& call) {
   reply.bulk("id");
   reply.count(call.client.id);
   text_field("mode", "standalone");
-  text_field("role", "master");
+  text_field("role", call.server.replication.node().role().is_replica() ? "replica" : "master");
   reply.bulk("modules");
   reply_with_modules(call);
 }
@@ -87,6 +87,9 @@ void hello(Call& call) {
 
 void ping(Call& call) {
   if (call.args.size() > 2) return call.reply.error(wrong_arity_error(call.command.name));
+  // Sentinel takes an error for a dead server, and promotes a replica that has the data.
+  if (call.server.replication.has_lost_data())
+    return call.reply.error(call.server.replication.refusal(true));
   if (call.client.is_subscribed_in_resp2()) {
     call.reply.array(2);
     call.reply.bulk("pong");

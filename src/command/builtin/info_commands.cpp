@@ -8,6 +8,7 @@
 #include <iterator>
 #include <string>
 
+#include "base/host_port.h"
 #include "base/numbers.h"
 #include "base/resources.h"
 #include "base/text.h"
@@ -46,7 +47,7 @@ void server_section(const Call& call, InfoText& info) {
   info.field("simd_target", simd_target());
   info.field("threads", server.settings.threads);
   info.field("process_id", getpid());
-  info.field("run_id", server.run_id);
+  info.field("run_id", call.server.replication.node().run_id);
   info.field("tcp_port", server.settings.port);
   info.field("server_time_usec", unix_nanos() / 1000);
   info.field("uptime_in_seconds", uptime_seconds);
@@ -96,14 +97,48 @@ void stats_section(const Call& call, InfoText& info) {
   info.field("total_connections_received", call.server.clients.accepted_total.load());
   info.field("total_commands_processed", calls);
   info.field("rejected_connections", call.server.clients.rejected_total.load());
+  info.field("sync_full", call.server.replication.node().counters.full_syncs.load());
+  info.field("sync_partial_ok", call.server.replication.node().counters.resumptions.load());
   info.field("expired_subkeys", call.server.keyspace.expired_parts_total());
   info.field("expired_keys", call.server.keyspace.expired_total());
   info.field("evicted_keys", 0);
 }
 
-void replication_section(const Call& /*call*/, InfoText& info) {
-  info.field("role", "master");
-  info.field("connected_slaves", 0);
+void add_link_fields(const replication::Replication::Figures& figures, InfoText& info) {
+  const HostPort primary = *HostPort::parse(figures.primary);
+  info.field("master_host", primary.host);
+  info.field("master_port", primary.port);
+  info.field("master_link_status", figures.is_up ? "up" : "down");
+  info.field("master_last_io_seconds_ago", figures.is_connected ? figures.silent_seconds : -1);
+  info.field("master_sync_in_progress", figures.is_connected && !figures.is_up ? 1 : 0);
+  info.field("slave_read_repl_offset", figures.position);
+  info.field("slave_repl_offset", figures.position);
+  if (!figures.is_up)
+    info.field("master_link_down_since_seconds", figures.down_seconds.value_or(-1));
+  info.field("slave_priority", figures.priority);
+  info.field("slave_read_only", 1);
+  info.field("replica_announced", 1);
+}
+
+void replication_section(const Call& call, InfoText& info) {
+  auto figures = call.server.replication.figures();
+  std::erase_if(figures.replicas, [](const auto& replica) { return !replica.is_connected; });
+  info.field("role", figures.primary.empty() ? "master" : "slave");
+  if (!figures.primary.empty()) add_link_fields(figures, info);
+  info.field("connected_slaves", figures.replicas.size());
+  for (size_t i = 0; const auto& replica : figures.replicas) {
+    const HostPort address = *HostPort::parse(replica.address);
+    info.field(fmt::format("slave{}", i++),
+               fmt::format("ip={},port={},state={},offset={},lag={}", address.host, address.port,
+                           replica.is_in_sync ? "online" : "send_bulk", replica.position,
+                           replica.silent_seconds));
+  }
+  info.field("master_failover_state",
+             figures.is_taking_over ? "failover-in-progress" : "no-failover");
+  info.field("master_replid", fmt::format("{:040x}", figures.branch));
+  info.field("master_repl_offset", figures.position);
+  info.field("serves_reads", figures.serves_reads ? 1 : 0);
+  info.field("serves_writes", figures.serves_writes ? 1 : 0);
 }
 
 void cpu_section(const Call& /*call*/, InfoText& info) {

@@ -113,7 +113,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"exec", 1, kNotQueued | kRunsQueue, kNoKeys, "",
      "Runs the queued commands with no other between them.", exec},
     {"discard", 1, kFast | kNotQueued, kNoKeys, "", "Drops the queued commands.", discard},
-    {"watch", -2, kFast | kNotQueued | kNeedsData, kAllKeys, "key [key ...]",
+    {"watch", -2, kFast | kNotQueued | kNeedsData | kNeedsLease, kAllKeys, "key [key ...]",
      "Makes the next EXEC do nothing if one of the keys changes first.", watch},
     {"unwatch", 1, kFast, kNoKeys, "", "Stops watching keys.", unwatch},
 });

@@ -16,8 +16,8 @@ FilterValue* require_filter(Call& call) {
 }
 
 void check(Call& call) {
-  const FilterValue* filter = any_filter(call);
-  if (refuse_other_type(call, filter)) return;
+  const FilterValue* filter = call.client.has_lease ? any_filter(call) : nullptr;
+  if (call.client.has_lease && refuse_other_type(call, filter)) return;
   if (filter != nullptr && filter->state() == FilterState::kComplete)
     return query_items(call, filter, true);
   reply_with_answers(call, ItemBatch(call, 2, true), [&](Items, std::span<bool> found) {
@@ -81,7 +81,7 @@ void del(Call& call) {
 }
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"filter.check", -3, kRead | kFast | kItemBatch, kOneKey, "key item [item ...]",
+    {"filter.check", -3, kRead | kFast | kItemBatch | kWithoutLease, kOneKey, "key item [item ...]",
      "Gives 0 for each item that the source certainly lacks, else 1. Only a complete filter gives "
      "0.",
      check},

@@ -9,7 +9,7 @@
 
 #include "base/numbers.h"
 
-namespace winnow::cli {
+namespace winnow {
 
 struct Reply {
   bool is_error() const { return marker == '-' || marker == '!'; }
@@ -41,4 +41,4 @@ struct Reply {
   std::vector<Reply> elements = {};
 };
 
-}  // namespace winnow::cli
+}  // namespace winnow

@@ -1,4 +1,4 @@
-#include "cli/link.h"
+#include "link/link.h"
 
 #include <fmt/format.h>
 
@@ -11,11 +11,12 @@
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/write.hpp>
 #include <charconv>
+#include <functional>
 #include <optional>
 
 #include "base/text.h"
 
-namespace winnow::cli {
+namespace winnow {
 namespace {
 
 namespace asio = boost::asio;
@@ -34,30 +35,57 @@ char* put_size(char* at, char marker, size_t size) {
 
 }  // namespace
 
+// Only Asio's asynchronous operations can be given up, so each is started and then awaited.
 class Link::Transport {
  public:
-  explicit Transport(const Address& address) {
+  Transport(const Address& address, Patience first_patience, const std::stop_token& stop)
+      : patience(first_patience), stop_(stop), on_stop_(stop, [this] { context_.stop(); }) {
     if (!address.socket_path.empty()) {
       socket_.connect(asio::local::stream_protocol::endpoint(address.socket_path));
     } else {
       asio::ip::tcp::socket tcp(context_);
-      asio::connect(tcp, asio::ip::tcp::resolver(context_).resolve(address.host,
-                                                                   std::to_string(address.port)));
+      const auto found =
+          asio::ip::tcp::resolver(context_).resolve(address.host, std::to_string(address.port));
+      asio::async_connect(tcp, found,
+                          [this](error_code error, const auto&) { outcome_ = {error, 0}; });
+      if (const error_code error = await().error) throw boost::system::system_error(error);
       tcp.set_option(asio::ip::tcp::no_delay(true));
       socket_ = std::move(tcp);
     }
     if (address.has_tls) shake_hands(address);
   }
 
-  void write(std::string_view bytes, error_code& error) {
-    tls_ ? asio::write(*tls_, asio::buffer(bytes), error)
-         : asio::write(socket_, asio::buffer(bytes), error);
+  struct Outcome {
+    error_code error;
+    size_t bytes;
+  };
+  Outcome write(std::string_view bytes) {
+    tls_ ? asio::async_write(*tls_, asio::buffer(bytes), Finish{this})
+         : asio::async_write(socket_, asio::buffer(bytes), Finish{this});
+    return await();
   }
-  size_t read_some(asio::mutable_buffer space, error_code& error) {
-    return tls_ ? tls_->read_some(space, error) : socket_.read_some(space, error);
+  Outcome read_some(asio::mutable_buffer space) {
+    tls_ ? tls_->async_read_some(space, Finish{this})
+         : socket_.async_read_some(space, Finish{this});
+    return await();
   }
 
+  Patience patience;
+
  private:
+  struct Finish {
+    Transport* self;
+    void operator()(error_code error, size_t bytes = 0) const { self->outcome_ = {error, bytes}; }
+  };
+
+  // An operation that it gives up stays unfinished, so nothing may follow.
+  Outcome await() {
+    outcome_ = {asio::error::timed_out, 0};
+    context_.restart();
+    if (!stop_.stop_requested()) patience ? context_.run_for(*patience) : context_.run();
+    return outcome_;
+  }
+
   void shake_hands(const Address& address) {
     ssl::context& context = tls_context_.emplace(ssl::context::tls_client);
     address.ca_file.empty() ? context.set_default_verify_paths()
@@ -75,8 +103,8 @@ class Link::Transport {
     std::string name = address.host;
     if (is_name)
       SSL_ctrl(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());
-    error_code error;
-    std::ignore = tls_->handshake(ssl::stream_base::client, error);
+    tls_->async_handshake(ssl::stream_base::client, Finish{this});
+    const error_code error = await().error;
     const auto verdict = SSL_get_verify_result(session);
     if (error && verdict != X509_V_OK)
       throw std::runtime_error(fmt::format("its certificate is not trusted: {}",
@@ -84,7 +112,10 @@ class Link::Transport {
     if (error) throw std::runtime_error("the TLS handshake failed: " + error.message());
   }
 
-  asio::io_context context_;
+  asio::io_context context_{BOOST_ASIO_CONCURRENCY_HINT_1};
+  std::stop_token stop_;
+  std::stop_callback<std::function<void()>> on_stop_;
+  Outcome outcome_{};
   Socket socket_{context_};
   std::optional<ssl::context> tls_context_;
   std::optional<ssl::stream<Socket&>> tls_;
@@ -97,9 +128,10 @@ Reply checked(Reply reply) {
   return reply;
 }
 
-Link::Link(const Address& address) : name_(address.name()) {
+Link::Link(const Address& address, Patience patience, const std::stop_token& stop)
+    : name_(address.name()) {
   try {
-    transport_ = std::make_unique<Transport>(address);
+    transport_ = std::make_unique<Transport>(address, patience, stop);
   } catch (const boost::system::system_error& error) {
     throw std::runtime_error(
         fmt::format("cannot connect to {}: {}", name_, error.code().message()));
@@ -114,6 +146,8 @@ Link::Link(const Address& address) : name_(address.name()) {
 }
 
 Link::~Link() = default;
+
+void Link::set_patience(Patience patience) { transport_->patience = patience; }
 
 void Link::fail(std::string_view what) const {
   throw std::runtime_error(fmt::format("{} {}", name_, what));
@@ -136,8 +170,7 @@ void Link::send(Words head, Words rest) {
 }
 
 void Link::flush() {
-  error_code error;
-  transport_->write(output_, error);
+  const error_code error = transport_->write(output_).error;
   output_.clear();
   if (error) fail("took no more input: " + error.message());
 }
@@ -149,8 +182,8 @@ void Link::receive(size_t bytes) {
   while (input_.size() < bytes) {
     const size_t start = input_.size();
     input_.resize(start + kBlockBytes);
-    error_code error;
-    input_.resize(start + transport_->read_some(asio::buffer(&input_[start], kBlockBytes), error));
+    const auto [error, received] = transport_->read_some(asio::buffer(&input_[start], kBlockBytes));
+    input_.resize(start + received);
     if (error == asio::error::eof || error == ssl::error::stream_truncated)
       fail("closed the connection");
     if (error) fail("gave no reply: " + error.message());
@@ -196,4 +229,4 @@ Reply Link::read() {
   return reply;
 }
 
-}  // namespace winnow::cli
+}  // namespace winnow

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace winnow::cli {
+namespace winnow {
 
 struct Address {
   // Takes redis://[[user]:password@]host[:port][/db], the same with rediss:// for TLS, or
@@ -30,4 +30,4 @@ struct Address {
   std::string key_file;
 };
 
-}  // namespace winnow::cli
+}  // namespace winnow

@@ -1,18 +1,21 @@
 // A blocking connection to a RESP server. A failure throws std::runtime_error, and ends the link.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
-#include "cli/address.h"
-#include "cli/reply.h"
+#include "link/address.h"
+#include "resp/reply.h"
 
-namespace winnow::cli {
+namespace winnow {
 
 using Words = std::span<const std::string_view>;
 
@@ -27,10 +30,15 @@ Reply checked(Reply reply);
 
 class Link {
  public:
-  explicit Link(const Address& address);
+  using Patience = std::optional<std::chrono::milliseconds>;
+
+  // It fails when the server is silent for longer than `patience`, and when `stop` is requested.
+  explicit Link(const Address& address, Patience patience = {}, const std::stop_token& stop = {});
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link();
+
+  void set_patience(Patience patience);
 
   // One command, of `head` and then `rest`. It is sent when enough has gathered, or by read().
   void send(Words head, Words rest = {});
@@ -59,4 +67,4 @@ class Link {
   size_t read_bytes_ = 0;
 };
 
-}  // namespace winnow::cli
+}  // namespace winnow

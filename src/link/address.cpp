@@ -1,15 +1,14 @@
-#include "cli/address.h"
-
-#include <fmt/format.h>
+#include "link/address.h"
 
 #include <stdexcept>
 #include <utility>
 
+#include "base/host_port.h"
 #include "base/numbers.h"
 #include "base/percent_coding.h"
 #include "base/text.h"
 
-namespace winnow::cli {
+namespace winnow {
 
 namespace {
 
@@ -61,8 +60,7 @@ void Address::set_url(std::string_view url) {
 
 std::string Address::name() const {
   if (!socket_path.empty()) return printable(socket_path);
-  return host.contains(':') ? fmt::format("[{}]:{}", printable(host), port)
-                            : fmt::format("{}:{}", printable(host), port);
+  return HostPort{printable(host), port}.text();
 }
 
-}  // namespace winnow::cli
+}  // namespace winnow
