@@ -133,8 +133,9 @@ Link::Link(const Address& address, Patience patience, const std::stop_token& sto
   try {
     transport_ = std::make_unique<Transport>(address, patience, stop);
   } catch (const boost::system::system_error& error) {
-    throw std::runtime_error(
-        fmt::format("cannot connect to {}: {}", name_, error.code().message()));
+    const std::string what = fmt::format("cannot connect to {}: {}", name_, error.code().message());
+    if (error.code() == asio::error::connection_refused) throw ConnectionRefused(what);
+    throw std::runtime_error(what);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("cannot connect to {}: {}", name_, error.what()));
   }

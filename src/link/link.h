@@ -25,6 +25,11 @@ class Refusal : public std::runtime_error {
   explicit Refusal(const Reply& error);
 };
 
+class ConnectionRefused : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
+
 // Throws the first error within it.
 Reply checked(Reply reply);
 

@@ -63,6 +63,9 @@ void Log::resume(const LogEnd& end) {
   commit_or_complain();
   thread_ = std::thread([this] { run(); });
   pthread_setname_np(thread_.native_handle(), "winnow-log");
+  // With no sync to gather writes, it would otherwise cut into an event loop's round for each one.
+  const sched_param no_priority{};
+  if (!is_kept_) pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &no_priority);
 }
 
 Log::~Log() { stop_thread(); }

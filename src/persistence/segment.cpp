@@ -13,15 +13,14 @@ constexpr uint64_t kStepBytes = uint64_t{256} << 10U;
 
 std::shared_ptr<File> open_segment(Directory& directory, const LogEnd& end, bool is_kept) {
   const std::string name = segment_name(end.segment);
+  const std::string header = encode_file_header(FileKind::kSegment, {end.history, end.segment});
   if (!is_kept) {
     auto file = directory.open(unfinished_name(name), Directory::Mode::kCreate);
     directory.remove(unfinished_name(name));
+    file->write(0, {header});
     return file;
   }
-  if (end.offset == 0) {
-    publish_file(directory, name,
-                 encode_file_header(FileKind::kSegment, {end.history, end.segment}));
-  }
+  if (end.offset == 0) publish_file(directory, name, header);
   return directory.open(name, Directory::Mode::kReadWrite);
 }
 

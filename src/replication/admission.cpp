@@ -36,35 +36,46 @@ void refuse_if_data_is_lost(Node& node, const Standing& theirs, const std::strin
                            : !theirs.place.lineage.empty();
   const std::string accuser = node.accuser();
   if (!theirs.role.is_bound || !is_lost) return accuser == address ? node.set_accuser({}) : void();
-  if (accuser.empty()) {
+  if (accuser.empty())
     spdlog::error("Serving nothing: replica {} has writes that this server has lost", address);
-    node.set_accuser(address);
-  }
+  node.set_accuser(accuser.empty() ? address : accuser);
   throw std::runtime_error(
       "the primary has lost writes that this replica has. Promote a replica, or repeat REPLICAOF "
       "here to discard them");
 }
 
-// A server that follows this one leads nobody, and helps no other.
+// A server that follows this one leads nobody, though others may still tell of its claim.
 void take_in(Role& role, const Role& theirs, const std::string& address) {
   role.seen_term = std::max(role.seen_term, theirs.seen_term);
   for (const auto& [claimant, term] : theirs.claimants)
     role.claimants[claimant] = std::max(role.claimants[claimant], term);
-  if (!theirs.is_author() && theirs.roster.primary != theirs.primary &&
-      theirs.roster.term > role.roster.term)
+  if (!theirs.is_author() && theirs.roster.primary != theirs.primary)
     role.claimants.emplace(theirs.roster.primary, theirs.roster.term);
-  role.claimants.erase(address);
-  std::erase_if(role.claimants,
-                [&](const auto& claim) { return claim.second <= role.roster.term; });
+  role.withdrawn[address] = std::max(role.withdrawn[address], theirs.seen_term);
+  role.drop_spent_claims();
 }
 
-void cross_off(Node& node, Role& role, const std::string& address) {
-  if (!role.has_rivals()) return;
-  role.rivals.erase(address);
-  role.former.replicas.erase(address);
-  if (role.former.primary == address) role.former.quorum = 0;
+void cross_off(Node& node, Role& role, const Role& theirs, const std::string& address) {
+  // Its replicas may have known the former primary by another name.
+  const bool was_primary = theirs.is_author() && theirs.roster.term == role.former.term;
+  for (const std::string& name : {address, was_primary ? role.former.primary : theirs.address}) {
+    role.rivals.erase(name);
+    role.former.replicas.erase(name);
+    if (role.former.primary == name) role.former.quorum = 0;
+  }
   // The rival's own lease, and one that it gave at the end of that.
   node.serve_no_sooner_than(lease_nanos() + (2 * role.former.lease_millis * kNanosPerMilli));
+}
+
+// If the old address still has a link, this one runs on a copy of that one's directory.
+void note_move(Node& node, Role& role, const std::string& from, const std::string& to) {
+  const auto is_linked = [&](const InSyncSet::Replica& one) {
+    return one.address == from && one.link != 0;
+  };
+  if (std::ranges::any_of(node.replicas.replicas(), is_linked)) return;
+  for (Addresses* addresses : {&role.roster.replicas, &role.newcomers}) {
+    if (addresses->erase(from) != 0) addresses->insert(to);
+  }
 }
 
 }  // namespace
@@ -85,10 +96,18 @@ void admit_replica(Node& node, const Standing& theirs, const std::string& addres
   node.update([&](Role& role) {
     require_primary(role);
     if (is_of_group) take_in(role, theirs.role, address);
-    if (goes_on) cross_off(node, role, address);
   });
   if (!goes_on || node.role().is_superseded())
     throw std::runtime_error("another server has taken over from this one");
+}
+
+void settle_in(Node& node, const Role& theirs, const std::string& address) {
+  node.update([&](Role& role) {
+    if (!role.is_primary()) return;
+    if (role.has_rivals()) cross_off(node, role, theirs, address);
+    if (theirs.is_bound && theirs.address != address)
+      note_move(node, role, theirs.address, address);
+  });
 }
 
 Standing answer_claim(Node& node, const Standing& theirs, const std::string& address) {

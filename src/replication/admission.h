@@ -1,4 +1,4 @@
-// What a server makes of another's standing. Both may wait for the disk, and throw
+// What a server makes of another's standing. Each may wait for the disk, and throw
 // std::runtime_error.
 #pragma once
 
@@ -10,6 +10,9 @@ namespace winnow::replication {
 
 // Returns if this server leads, and may give that replica its own data in the place of the other's.
 void admit_replica(Node& node, const Standing& theirs, const std::string& address);
+
+// For a replica that has stored this server's term, and so helps no rival.
+void settle_in(Node& node, const Role& theirs, const std::string& address);
 
 // The other is taking over. If this server accepts, it has given up its lease and confirms
 // nothing more to a lower term.

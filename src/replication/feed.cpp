@@ -19,7 +19,7 @@ constexpr Millis kSnapshotPollInterval{20};
 
 Feed::Feed(Node& node, Guest guest, const Standing& theirs, std::string address,
            std::function<void()> close)
-    : node_(node) {
+    : node_(node), their_role_(theirs.role) {
   const uint64_t reign = node_.gate.reign;
   if (guest == Guest::kReplica) admit_replica(node_, theirs, address);
   const Place ours = node_.place();
@@ -34,13 +34,13 @@ Feed::Feed(Node& node, Guest guest, const Standing& theirs, std::string address,
   if (!log_) throw std::runtime_error("this server has no log to give just now");
   welcome_ = {std::move(address), node_.role().roster, ours.lineage, awaits_snapshot_};
   roster_version_ = welcome_.roster.version;
-  is_on_roster_ = !awaits_snapshot_ && theirs.role.is_witness &&
-                  welcome_.roster.replicas.contains(welcome_.address);
+  is_witness_ = !awaits_snapshot_ && theirs.role.is_witness;
   ++(awaits_snapshot_ ? node_.counters.full_syncs : node_.counters.resumptions);
   spdlog::info(
       "{} {}", welcome_.address,
       awaits_snapshot_ ? "gets a full sync" : fmt::format("resumes at {}", theirs.place.position));
   delivered_at_ = lease_nanos();
+  has_reported_ = guest == Guest::kBorrower;
   if (guest == Guest::kBorrower) return;
   link_ = node_.replicas.connect(welcome_.address, theirs.run_id, std::move(close), delivered_at_);
   if (link_ != 0 && reign == node_.gate.reign) return;
@@ -53,35 +53,28 @@ Feed::~Feed() {
 }
 
 bool Feed::is_slow() const {
-  return awaits_snapshot_ || snapshot_ || must_enrol() || log_->unread_bytes() > kNearBytes;
+  return awaits_snapshot_ || snapshot_ || !has_reported_ || log_->unread_bytes() > kNearBytes;
 }
 
 Millis Feed::heartbeat() const {
   return awaits_snapshot_ ? kSnapshotPollInterval : Millis(welcome_.roster.lease_millis / 4);
 }
 
-// A replica that was told that it is caught up has noted so on its disk by now. Only then can it
-// answer for its data at a promotion, and so only then does the roster name it.
 void Feed::take_report(uint64_t confirmed) {
-  const int64_t now = lease_nanos();
-  if (link_ != 0 && !node_.replicas.note_alive(link_, now))
-    throw std::runtime_error("the link is closed");
-  if (link_ != 0 && !awaits_snapshot_ && !snapshot_) {
-    if (must_enrol()) {
-      node_.update([&](Role& role) {
-        if (role.is_primary()) role.roster.replicas.insert(welcome_.address);
-      });
-      is_on_roster_ = true;
-    }
-    node_.replicas.report(link_,
-                          {.confirmed = confirmed,
-                           .written = node_.storage.backlog().end(),
-                           .is_near = log_->unread_bytes() <= kNearBytes,
-                           .is_on_roster = is_on_roster_,
-                           .delivered_at = delivered_at_},
-                          now);
-  }
-  asked_at_ = now;
+  const int64_t now = asked_at_ = lease_nanos();
+  if (link_ == 0) return;
+  if (!node_.replicas.note_alive(link_, now)) throw std::runtime_error("the link is closed");
+  if (awaits_snapshot_ || snapshot_) return;
+  if (!std::exchange(has_reported_, true)) settle_in(node_, their_role_, welcome_.address);
+  is_witness_ |= was_caught_up_;
+  node_.replicas.report(link_,
+                        {.confirmed = confirmed,
+                         .written = node_.storage.backlog().end(),
+                         .is_near = log_->unread_bytes() <= kNearBytes,
+                         .is_witness = is_witness_,
+                         .delivered_at = delivered_at_,
+                         .roster_version = roster_version_},
+                        now);
 }
 
 void Feed::read_snapshot(Delivery& delivery) {

@@ -37,9 +37,10 @@ class Feed {
   void take_report(uint64_t confirmed);
   void read_snapshot(Delivery& delivery);
   void read_log(Delivery& delivery);
-  bool must_enrol() const { return was_caught_up_ && !is_on_roster_; }
 
   Node& node_;
+  // As it was at the start of the link.
+  Role their_role_;
   Welcome welcome_;
   // 0 for a borrower.
   uint64_t link_ = 0;
@@ -58,7 +59,8 @@ class Feed {
   bool was_in_sync_ = false;
   bool had_lease_ = false;
   uint64_t roster_version_ = 0;
-  bool is_on_roster_ = false;
+  bool has_reported_ = false;
+  bool is_witness_ = false;
 };
 
 }  // namespace winnow::replication

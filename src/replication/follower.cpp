@@ -61,6 +61,8 @@ void Follower::adopt_welcome(bool is_related) {
       throw std::runtime_error("another server has taken over");
     role.is_bound = true;
     role.address = welcome_.address;
+    role.doubt.clear();
+    role.withdrawn.clear();
     role.rivals.clear();
     role.former = {};
     take_roster(role, welcome_.roster);
@@ -173,7 +175,10 @@ void Follower::follow() {
           asked_at + usable_part(static_cast<int64_t>(delivery.lease_millis) * kNanosPerMilli);
     }
     upstream.is_up = delivery.is_in_sync;
-    if (delivery.is_in_sync) upstream.up_at = upstream.heard_at.load();
+    if (delivery.is_in_sync) {
+      upstream.up_at = upstream.heard_at.load();
+      upstream.has_been_up = true;
+    }
     upstream.acknowledged = std::max(upstream.acknowledged.load(), delivery.acknowledged);
     take_changes(delivery);
     has_more = delivery.has_more;

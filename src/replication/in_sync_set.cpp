@@ -121,16 +121,14 @@ void InSyncSet::report(uint64_t link, const Report& report, int64_t now) {
   replica->is_streaming = true;
   replica->confirmed = report.confirmed;
   replica->promised_until = report.delivered_at + usable_part(terms_.lease_nanos);
-  bool is_caught_up = report.is_near;
+  replica->is_witness = report.is_witness;
+  replica->roster_version = report.roster_version;
+  replica->is_caught_up = report.is_near;
   if (terms_.is_synchronous) {
     renew(*replica, report, now);
-    is_caught_up = replica->awaited_until != 0 &&
-                   replica->confirmed >= std::max(inherited_, gate_.replicated.load());
+    replica->is_caught_up = replica->awaited_until != 0 &&
+                            replica->confirmed >= std::max(inherited_, gate_.replicated.load());
   }
-  const bool is_in_sync = is_caught_up && report.is_on_roster;
-  if (!std::exchange(replica->is_in_sync, is_in_sync) && is_in_sync && terms_.is_synchronous)
-    spdlog::info("Replica {} is in sync", replica->address);
-  replica->is_caught_up = is_caught_up;
   settle(lock);
 }
 
@@ -154,7 +152,7 @@ int64_t InSyncSet::expire(int64_t now) {
     if (replica.is_in_sync && terms_.is_synchronous)
       spdlog::warn("Replica {} is out of sync: its lease has run out", replica.address);
     replica.awaited_until = 0;
-    replica.is_in_sync = replica.is_caught_up = false;
+    replica.is_caught_up = false;
   }
   settle(lock);
   return next;
@@ -166,7 +164,11 @@ void InSyncSet::update_gate() {
   });
   uint64_t on_all = kEverything;
   boost::container::small_vector<int64_t, 4> promises;
-  for (const Replica& replica : replicas_) {
+  for (Replica& replica : replicas_) {
+    const bool is_in_sync =
+        replica.is_caught_up && replica.is_witness && terms_.counted.contains(replica.address);
+    if (!std::exchange(replica.is_in_sync, is_in_sync) && is_in_sync && terms_.is_synchronous)
+      spdlog::info("Replica {} is in sync", replica.address);
     if (replica.awaited_until == 0) continue;
     on_all = std::min(on_all, replica.confirmed);
     if (replica.is_in_sync) promises.push_back(replica.promised_until);

@@ -31,9 +31,13 @@ class InSyncSet {
     // False while another server may lead.
     bool has_authority = true;
     int64_t lease_nanos = 0;
+    // Only these can be in sync.
+    Addresses counted = {};
   };
 
   struct Replica {
+    bool is_newcomer() const { return link != 0 && is_caught_up && is_witness && !is_in_sync; }
+
     std::string address;
     // Empty for one that an earlier run of this server may have given a lease.
     std::string run_id = {};
@@ -43,6 +47,7 @@ class InSyncSet {
     // It has reported since its link began, so it is past any snapshot.
     bool is_streaming = false;
     uint64_t confirmed = 0;
+    uint64_t roster_version = 0;
     // The journal's position when the link began.
     uint64_t joined_at = 0;
     int64_t heard_at = 0;
@@ -54,7 +59,9 @@ class InSyncSet {
     int64_t promised_until = 0;
     // It has every acknowledged write, or where writers do not wait, nearly so.
     bool is_caught_up = false;
-    // And the roster names it.
+    // It has noted so on its disk, and can answer for its data at a promotion.
+    bool is_witness = false;
+    // Both of those, and it is counted.
     bool is_in_sync = false;
   };
 
@@ -63,9 +70,10 @@ class InSyncSet {
     // The end of what it could have been sent.
     uint64_t written;
     bool is_near;
-    bool is_on_roster;
+    bool is_witness;
     // When the delivery left that it has now taken.
     int64_t delivered_at;
+    uint64_t roster_version = 0;
   };
   struct Verdict {
     bool is_caught_up = false;

@@ -42,7 +42,6 @@ Addresses possible_leaders(const Standing& own, const Holders& holders, const Ro
   };
   add_claimants(own);
   for (const Standing* holder : std::views::values(holders)) add_claimants(*holder);
-  if (own.role.is_author()) leaders.insert(own.role.primary);
   // It has had no replica in sync, so nothing fences it.
   if (roster.replicas.empty()) leaders.insert(roster.primary);
   return leaders;
@@ -89,7 +88,11 @@ Inquiry::Inquiry(const Standing& own, const Answers& answers) {
   };
   former = roster;
   std::erase_if(former.replicas, std::not_fn(is_silent));
+  const auto witnesses = static_cast<uint64_t>(std::ranges::count_if(roster.replicas, is_witness));
   rivals = possible_leaders(own, holders, roster);
+  // With so few here, one of the others may have taken over unknown to the primary.
+  const bool has_quorum = witnesses >= roster.quorum;
+  if (has_author && (!has_quorum || witnesses == 0)) rivals.insert_range(roster.replicas);
   std::erase_if(rivals, std::not_fn(is_silent));
   silent = former.replicas;
   silent.insert_range(rivals);
@@ -97,16 +100,14 @@ Inquiry::Inquiry(const Standing& own, const Answers& answers) {
   if (is_primary_silent) silent.insert(roster.primary);
   if (!is_primary_silent) former.quorum = 0;
 
-  const auto witnesses = static_cast<uint64_t>(std::ranges::count_if(roster.replicas, is_witness));
-  // Without a quorum, another may have taken over unknown to the primary.
-  const bool has_primary_yielded = has_author && newest->yields && witnesses >= roster.quorum;
+  const bool has_primary_yielded = has_author && (newest->yields || newest == &own) && has_quorum;
   const auto impostor = answers.find(roster.primary);
   if (!rivals.empty()) {
     doubt = fmt::format("{} may have led since, and did not answer", fmt::join(rivals, " and "));
   } else if (holders.empty()) {
     doubt = "no server that answered has the primary's data";
   } else if (impostor != answers.end() && !has_author && impostor->second.role.is_primary() &&
-             impostor->second.role.roster.quorum == 0) {
+             impostor->second.role.roster.quorum == 0 && impostor->second.place.position != 0) {
     doubt = "the primary has lost its data, and may have taken writes since";
   } else if (!has_primary_yielded && roster.quorum == 0) {
     doubt = "the primary acknowledged writes without waiting for a replica";

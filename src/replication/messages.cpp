@@ -17,7 +17,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Branch, id, start)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, lineage, position, acknowledged)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Roster, term, version, primary, replicas, quorum, lease_millis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Role, primary, is_taking_over, configured, is_bound, address,
-                                   roster, is_witness, seen_term, claimants, rivals, former)
+                                   roster, newcomers, is_witness, seen_term, claimants, withdrawn,
+                                   doubt, rivals, former)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Standing, protocol, run_id, host, port, role, place,
                                    promise_millis, yields, has_accepted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, address, roster, lineage, sends_snapshot)

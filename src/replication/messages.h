@@ -87,6 +87,11 @@ class Peer {
   // It gives up after so long a silence.
   virtual Reply call(std::initializer_list<std::string_view> words, Millis patience) = 0;
 };
+// Nothing listens at that address.
+class ServerIsDown : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
 // The connection fails as soon as `stop` is requested.
 using Dialer = std::function<std::unique_ptr<Peer>(const std::string& address, Millis patience,
                                                    const std::stop_token& stop)>;

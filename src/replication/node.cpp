@@ -109,6 +109,8 @@ Standing Node::standing() const {
 // With no minimum, the operator has chosen writes over certainty.
 void Node::keep_roster(Role& role, const Roster& before) const {
   Roster& roster = role.roster;
+  std::erase_if(role.newcomers,
+                [&](const std::string& one) { return !roster.replicas.contains(one); });
   if (min_replicas() == 0) role.claimants.clear();
   if (min_replicas() == 0 || !role.has_rivals()) {
     role.rivals.clear();
@@ -125,8 +127,7 @@ void Node::update(const std::function<void(Role&)>& change) {
   const Role before = role();
   Role next = before;
   change(next);
-  std::erase_if(next.claimants,
-                [&](const auto& claim) { return claim.second <= next.roster.term; });
+  next.drop_spent_claims();
   if (next.is_primary() && next.is_author()) keep_roster(next, before.roster);
   if (next != stored_role_) storage.write_note(kRoleName, encode(next));
   stored_role_ = next;
@@ -145,7 +146,7 @@ void Node::update(const std::function<void(Role&)>& change) {
     upstream.acknowledged = 0;
     replicas.lead(terms(), {}, 0);
   }
-  if (role_.roster.version != before.roster.version) storage.backlog().wake_cursors();
+  if (role_ != before) storage.backlog().wake_cursors();
 }
 
 void Node::set_lineage(Lineage lineage) {
@@ -160,10 +161,13 @@ InSyncSet::Terms Node::terms() const {
   const uint64_t least = min_replicas();
   const bool is_contested =
       role_.is_superseded() || role_.has_rivals() || lease_nanos() < serves_from_;
+  Addresses counted = role_.roster.replicas;
+  for (const std::string& newcomer : role_.newcomers) counted.erase(newcomer);
   return {.is_synchronous = settings.replicates_synchronously,
           .required = role_.roster.replicas.empty() ? 0 : least,
           .has_authority = accuser_.empty() && (least == 0 || !is_contested),
-          .lease_nanos = static_cast<int64_t>(settings.lease_millis) * kNanosPerMilli};
+          .lease_nanos = static_cast<int64_t>(settings.lease_millis) * kNanosPerMilli,
+          .counted = std::move(counted)};
 }
 
 void Node::refresh() {
@@ -184,7 +188,14 @@ std::string Node::accuser() const {
 void Node::set_accuser(const std::string& address) {
   const std::scoped_lock lock(mutex_);
   accuser_ = address;
+  accused_at_ = lease_nanos();
   replicas.set_terms(terms());
+}
+
+bool Node::is_accused_now() const {
+  constexpr int64_t kMaxAgeNanos = 3000 * kNanosPerMilli;
+  const std::scoped_lock lock(mutex_);
+  return !accuser_.empty() && lease_nanos() - accused_at_ < kMaxAgeNanos;
 }
 
 std::stop_token Node::next_task() {

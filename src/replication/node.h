@@ -47,6 +47,8 @@ class Node {
   // A replica that has acknowledged writes which this primary has lost. Empty if none has come.
   std::string accuser() const;
   void set_accuser(const std::string& address);
+  // It is still trying to join, so no replica has been promoted yet.
+  bool is_accused_now() const;
 
   // The role's thread works under such a token, and reads the role after it has got it.
   std::stop_token next_task();
@@ -84,7 +86,9 @@ class Node {
   struct Upstream {
     std::atomic<bool> is_connected = false;
     std::atomic<bool> is_up = false;
-    // 0 if it has never been up.
+    // In this run, with any primary.
+    std::atomic<bool> has_been_up = false;
+    // 0 if it has not been up with this one.
     std::atomic<int64_t> up_at = 0;
     std::atomic<int64_t> heard_at = lease_nanos();
     std::atomic<uint64_t> acknowledged = 0;
@@ -111,6 +115,7 @@ class Node {
   Lineage lineage_;
   int64_t serves_from_ = 0;
   std::string accuser_;
+  int64_t accused_at_ = 0;
   std::stop_source task_;
   std::condition_variable_any resting_;
   std::mutex link_mutex_;

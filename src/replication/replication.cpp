@@ -1,13 +1,16 @@
 #include "replication/replication.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <pthread.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "base/random.h"
 #include "replication/follower.h"
+#include "replication/keeper.h"
 #include "replication/takeover.h"
 
 namespace winnow::replication {
@@ -18,10 +21,7 @@ using Replica = InSyncSet::Replica;
 constexpr int64_t kNanosPerSecond = 1000 * kNanosPerMilli;
 constexpr Millis kFirstRetryDelay{10};
 constexpr Millis kLongestRetryDelay{250};
-constexpr Millis kKeepInterval{50};
 constexpr Millis kLeavePatience{500};
-constexpr int64_t kMaxSilentNanos = 60 * kNanosPerSecond;
-constexpr int64_t kMaxAbsentNanos = 3600 * kNanosPerSecond;
 
 template <class Work>
 Status as_status(Work work) try {
@@ -63,13 +63,17 @@ void Replication::stop() {
 }
 
 void Replication::run() {
+  bool has_met_rival = false;
   for (Millis delay = kFirstRetryDelay;;) {
     const std::stop_token task = node_.next_task();
     if (is_stopping_) return;
     const Role role = node_.role();
+    // Two that claim at once would otherwise keep ending each other's attempts.
+    if (has_met_rival && role.is_taking_over)
+      node_.rest(task, Millis(random_word() % (3 * node_.settings.lease_millis)));
     try {
       if (role.is_primary()) {
-        keep_replicas(task);
+        Keeper(node_).run(task);
       } else {
         node_.set_mirroring(true);
         node_.storage.keep_backlog();
@@ -86,6 +90,7 @@ void Replication::run() {
       node_.rest(task, std::exchange(delay, std::min(2 * delay, kLongestRetryDelay)));
     }
     if (task.stop_requested()) delay = kFirstRetryDelay;
+    has_met_rival = task.stop_requested() && role.is_taking_over;
   }
 }
 
@@ -93,54 +98,6 @@ void Replication::complain(const std::string& complaint) {
   const std::scoped_lock lock(complaint_mutex_);
   if (std::exchange(complaint_, complaint) != complaint && !complaint.empty())
     spdlog::warn("Replication will try again: {}", complaint);
-}
-
-void Replication::keep_replicas(const std::stop_token& task) {
-  if (node_.role().roster.term == 0) return node_.await_group(task);
-  const int64_t next_expiry = node_.replicas.expire(lease_nanos());
-  const std::vector<Replica> replicas = node_.replicas.replicas();
-  close_hopeless_links(replicas);
-  forget_absent(replicas);
-  node_.rest(task, std::min<std::chrono::nanoseconds>(
-                       kKeepInterval, std::chrono::nanoseconds(next_expiry - lease_nanos())));
-}
-
-// A link keeps the log on disk from its position on.
-void Replication::close_hopeless_links(const std::vector<Replica>& replicas) {
-  const uint64_t most_bytes =
-      Settings::kGiB + node_.settings.backlog_bytes + (4 * node_.keyspace.budget().used());
-  const uint64_t end = node_.storage.backlog().end();
-  for (const Replica& replica : replicas) {
-    const bool is_silent =
-        replica.is_streaming &&
-        lease_nanos() - replica.heard_at >
-            kMaxSilentNanos + (2 * node_.role().roster.lease_millis * kNanosPerMilli);
-    const bool is_behind =
-        end - std::min(end, std::max(replica.confirmed, replica.joined_at)) > most_bytes;
-    if (replica.link == 0 || !(is_silent || is_behind)) continue;
-    spdlog::warn("Closing replica {}: it is {}", replica.address,
-                 is_silent ? "silent" : "too far behind");
-    node_.replicas.disconnect(replica.link);
-    replica.close();
-  }
-}
-
-// Or each promotion would ask for it, and degrade the filters. The last one is never forgotten,
-// since that would lift the fence.
-void Replication::forget_absent(const std::vector<Replica>& replicas) {
-  const int64_t now = lease_nanos();
-  const bool has_one_in_sync = std::ranges::any_of(replicas, &Replica::is_in_sync);
-  node_.update([&](Role& role) {
-    if (!role.is_primary()) return;
-    std::map<std::string, int64_t> seen_at;
-    std::erase_if(role.roster.replicas, [&](const std::string& address) {
-      const bool is_here = !seen_at_.contains(address) ||
-                           std::ranges::contains(replicas, address, &Replica::address);
-      seen_at[address] = is_here ? now : seen_at_[address];
-      return has_one_in_sync && now - seen_at[address] > kMaxAbsentNanos;
-    });
-    seen_at_ = std::move(seen_at);
-  });
 }
 
 bool Replication::forget(const std::string& address) {
@@ -203,6 +160,18 @@ std::string Replication::fence_of(const Role& role, bool is_write) const {
   std::string cause = fmt::format(
       "Not enough good replicas to {}. Set min-replicas-to-write lower to go on without them",
       is_write ? "write" : "be sure that no other server has taken over");
+  const std::vector<Replica> replicas = node_.replicas.replicas();
+  Addresses absent = role.roster.replicas;
+  for (const Replica& replica : replicas) {
+    if (replica.is_caught_up) absent.erase(replica.address);
+  }
+  if (!absent.empty() && std::ranges::any_of(replicas, &Replica::is_newcomer)) {
+    cause = fmt::format(
+        "A new replica is ready, but {} may think that there is no other. Send REPLICATION FORGET "
+        "for "
+        "each that is gone for good",
+        fmt::join(absent, " or "));
+  }
   if (role.has_rivals())
     cause = "The former primary may still be serving. If it is not, set min-replicas-to-write to 0";
   if (!accuser.empty()) {
@@ -232,7 +201,9 @@ Replication::Figures Replication::figures() const {
   figures.is_up = upstream.is_up;
   if (upstream.up_at != 0) figures.down_seconds = (now - upstream.up_at) / kNanosPerSecond;
   figures.silent_seconds = (now - upstream.heard_at) / kNanosPerSecond;
-  figures.priority = role.is_witness ? node_.settings.replica_priority.load() : 0;
+  // After a restart it cannot know whether it was replaced meanwhile.
+  figures.priority =
+      role.is_witness && upstream.has_been_up ? node_.settings.replica_priority.load() : 0;
   if (!role.is_primary()) return figures;
   Addresses absent = role.roster.replicas;
   for (const Replica& replica : node_.replicas.replicas()) {

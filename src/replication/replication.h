@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -62,7 +61,7 @@ class Replication {
   Node& node() { return node_; }
   const Gate& gate() const { return node_.gate; }
   bool may_write() const { return node_.gate.writes_until > lease_nanos(); }
-  bool has_lost_data() const { return node_.gate.is_stalled && !node_.accuser().empty(); }
+  bool has_lost_data() const { return node_.gate.is_stalled && node_.is_accused_now(); }
   void note_sentinel() { is_under_sentinel_ = true; }
   // The error for a command that has found the gate shut. Empty if it should wait.
   std::string refusal(bool is_write) const;
@@ -81,9 +80,6 @@ class Replication {
  private:
   std::string fence_of(const Role& role, bool is_write) const;
   void run();
-  void keep_replicas(const std::stop_token& task);
-  void close_hopeless_links(const std::vector<InSyncSet::Replica>& replicas);
-  void forget_absent(const std::vector<InSyncSet::Replica>& replicas);
   void complain(const std::string& complaint);
 
   Node node_;
@@ -92,8 +88,6 @@ class Replication {
   std::atomic<bool> is_under_sentinel_ = false;
   mutable std::mutex complaint_mutex_;
   std::string complaint_;
-  // Only the thread uses it. When each on the roster last had a link.
-  std::map<std::string, int64_t> seen_at_;
   std::thread thread_;
 };
 

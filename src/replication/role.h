@@ -39,6 +39,15 @@ struct Role {
     return !rivals.empty() || (former.quorum != 0 && former.replicas.size() >= former.quorum);
   }
 
+  void drop_spent_claims() {
+    std::erase_if(claimants, [&](const auto& claim) {
+      const auto given_up = withdrawn.find(claim.first);
+      return claim.second <= roster.term ||
+             (given_up != withdrawn.end() && claim.second <= given_up->second);
+    });
+    std::erase_if(withdrawn, [&](const auto& claim) { return claim.second <= roster.term; });
+  }
+
   // Whom it follows, or did before it was told to take over.
   std::string primary;
   bool is_taking_over = false;
@@ -49,6 +58,9 @@ struct Role {
   // Its own, as its primary saw it.
   std::string address;
   Roster roster;
+  // Those on a primary's roster that do not count yet. The others must learn of them first, or one
+  // could take over in the belief that it has everything.
+  Addresses newcomers;
   // It has been in sync, and still has all that it has confirmed since.
   bool is_witness = false;
 
@@ -56,6 +68,10 @@ struct Role {
   uint64_t seen_term = 0;
   // Those that have set out to take over, with their terms.
   std::map<std::string, uint64_t> claimants;
+  // Those that have since followed this server, with the terms that they have so given up.
+  std::map<std::string, uint64_t> withdrawn;
+  // It has begun to take over without being sure of every acknowledged write, for this reason.
+  std::string doubt;
 
   // After a promotion, those that did not answer: servers that may lead by themselves, and the
   // replicas with which the former primary could.

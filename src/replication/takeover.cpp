@@ -29,6 +29,11 @@ class Takeover {
     if (!inquiry.source.empty()) catch_up(inquiry);
     node_.rest(task_, std::chrono::nanoseconds(leases_end - lease_nanos()));
     require_task();
+    // After the next step, another attempt could no longer tell who is further.
+    node_.update([&](Role& role) {
+      if (role.doubt.empty()) role.doubt = inquiry.doubt;
+      inquiry.doubt = role.doubt;
+    });
     node_.set_lineage(branched(node_.place().lineage, node_.keyspace.journal().position()));
     if (!inquiry.doubt.empty()) {
       node_.set_mirroring(false);
@@ -37,6 +42,7 @@ class Takeover {
     lead([&](Role& role) {
       role.roster = {.term = term_};
       role.is_witness = false;
+      role.doubt.clear();
       role.rivals = inquiry.rivals;
       role.former = inquiry.former;
     });

@@ -45,7 +45,11 @@ replication::Dialer make_dialer(const Settings& settings) {
   return [&settings](const std::string& address, Millis patience, const std::stop_token& stop) {
     const auto other = HostPort::parse(address);
     if (!other) throw std::runtime_error(other.error().message);
-    return std::make_unique<LinkedPeer>(address_of(*other, settings), patience, stop);
+    try {
+      return std::make_unique<LinkedPeer>(address_of(*other, settings), patience, stop);
+    } catch (const ConnectionRefused& error) {
+      throw replication::ServerIsDown(error.what());
+    }
   };
 }
 

@@ -1,5 +1,7 @@
 """What a promotion keeps, and what it gives up, in each kind of partition."""
 
+import json
+
 import pytest
 
 from group import Group
@@ -27,6 +29,12 @@ def add(member, item):
 def promote(member):
     assert member("REPLICAOF", "NO", "ONE") == b"OK"
     assert member("ROLE")[0] == b"master"
+
+
+def start_promotion(member):
+    with member.server.client() as client:
+        client("MULTI"), client("REPLICAOF", "NO", "ONE")
+        assert client("EXEC") == [b"OK"]
 
 
 def hides_nothing(member, item):
@@ -172,9 +180,94 @@ def test_discarding_a_successors_writes_degrades(form):
     assert primary.state("f") == successor.state("f") == "degraded"
 
 
+def test_a_newcomer_does_not_count_while_the_only_other_may_not_know_of_it(tmp_path):
+    with Group(tmp_path) as group:
+        primary, away = group.form(1, *LEASE)
+        add(primary, "first")
+        group.network.partition([away], [primary])
+        newcomer = group.add(follows=primary)
+        wait_until(lambda: b"A new replica is ready" in primary("SET", "k", 1))
+        primary.restart()
+        wait_until(lambda: b"A new replica is ready" in primary("SET", "k", 1))
+        assert newcomer("BF.EXISTS", "f", "first").startswith(b"-MASTERDOWN")
+        wait_until(lambda: primary("REPLICATION", "FORGET", "127.0.0.1", away.public) == 1)
+        newcomer.await_lease()
+        add(primary, "second")
+
+
+def test_a_replica_that_moves_to_another_address_keeps_its_place(tmp_path):
+    with Group(tmp_path) as group:
+        primary, replica = group.form(1, *LEASE)
+        replica.server.kill()
+        replica.start("--replica-announce-port", replica.ports[0])
+        replica.await_lease()
+        assert [x for x in primary.server.metrics() if x.startswith("winnow_replica_in_sync")] == [
+            f'winnow_replica_in_sync{{replica="127.0.0.1:{replica.ports[0]}"}}']
+
+
+def test_the_first_replica_fails_no_write(tmp_path):
+    with Group(tmp_path) as group:
+        primary = group.add()
+        writer = primary.server.client()
+        replica = group.add(follows=primary)
+        while replica.info()["serves_reads"] == "0":
+            writer.send(encode("SET", "k", 1) * 100)
+            assert [writer.read() for _ in range(100)] == [b"OK"] * 100
+
+
+def test_promotions_that_are_called_off_leave_the_primary_serving(form):
+    _, primary, *replicas = form(2, "--repl-lease-ms", 2000)
+    primary.pause()
+    for replica in replicas:
+        start_promotion(replica)
+        wait_until(lambda: any("is taking over" in x.server.log() for x in replicas if x != replica))
+        replica("REPLICAOF", "127.0.0.1", primary.public)
+    primary.resume()
+    for replica in replicas:
+        replica.await_lease()
+    add(primary, "second")
+
+
+def test_of_two_promotions_at_once_one_wins(form):
+    _, primary, *replicas = form(2)
+    primary.pause()
+    for replica in replicas:
+        start_promotion(replica)
+    wait_until(lambda: all(x.info()["master_failover_state"] == "no-failover" for x in replicas))
+    assert sorted(x.info()["serves_writes"] for x in replicas) == ["0", "1"]
+
+
+def test_a_primary_that_was_given_a_wrong_address_goes_on_unharmed(form):
+    _, primary, replica = form(1)
+    primary("REPLICAOF", "127.0.0.1", 1)
+    promote(primary)
+    replica.await_lease()
+    assert replica("FILTER.CHECK", "f", "first", "never") == [1, 0]
+
+
+def test_a_doubt_outlasts_a_crash_within_the_promotion(form):
+    _, primary, replica = form(1)
+    primary.server.kill(), replica.server.kill()
+    path = replica.server.dir / "role"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "is_taking_over": True,
+                                "doubt": "of the first attempt"}))
+    replica.start()
+    assert replica.state("f") == "degraded"
+
+
+def test_the_former_primary_is_known_by_any_name(form):
+    _, primary, survivor, other = form(2)
+    survivor("REPLICAOF", "localhost", primary.public)
+    survivor.await_lease()
+    primary.server.kill(), other.server.kill()
+    promote(survivor)
+    primary.start()
+    primary.follow(survivor)
+
+
 def test_a_replica_that_was_replaced_while_away_degrades_when_it_learns_so(tmp_path):
     with Group(tmp_path) as group:
-        primary, replaced = group.form(1, *LEASE)
+        primary, replaced = group.form(1, *LEASE, is_relayed=False)
         add(primary, "first")
         replaced.server.kill()
         newcomer = group.add(follows=primary)
@@ -183,6 +276,7 @@ def test_a_replica_that_was_replaced_while_away_degrades_when_it_learns_so(tmp_p
         add(primary, "third")
         primary.server.kill()
         replaced.start()
+        assert replaced.info()["slave_priority"] == "0"
         promote(replaced)
         newcomer.follow(replaced)
         assert replaced.state("f") == "degraded"

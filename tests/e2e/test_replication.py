@@ -205,7 +205,7 @@ def test_a_primary_that_has_lost_data_does_not_take_it_from_its_replica(group, l
     assert primary("BF.EXISTS", "f", "x").startswith(b"-NOREPLICAS")
     assert replica("REPLICAOF", "NO", "ONE") == b"OK"
     assert replica("BF.EXISTS", "f", "x") == 1
-    assert replica.state("f") == ("degraded" if loss == "empty disk" else "open")
+    assert replica.state("f") == "open"
     assert primary("PING") == b"PONG"
     primary.follow(replica)
     assert primary.contents() == replica.contents()

@@ -1,5 +1,4 @@
 // The rules of leases and of promotion, against exact models.
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -54,10 +53,11 @@ class LeaseModel {
   static constexpr int64_t kLease = 100;
 
   explicit LeaseModel(uint64_t seed) : random_(seed), required_(seed % 3) {
-    set_.lead({.required = required_, .lease_nanos = kLease}, {}, 0);
-    for (Follower& follower : followers_)
-      follower.link =
-          set_.connect(fmt::format("{}", &follower - followers_.data()), "run", [] {}, now_);
+    set_.lead({.required = required_, .lease_nanos = kLease, .counted = {"0", "1", "2"}}, {}, 0);
+    for (int number = 0; Follower& follower : followers_) {
+      const std::string name = std::to_string(number++);
+      follower.link = set_.connect(name, name, [] {}, now_);
+    }
   }
 
   void step() {
@@ -182,7 +182,9 @@ TEST(Inquiry, IsSureOnlyWithEveryAcknowledgedWriteAndAlwaysAfterASingleFailure) 
     const uint64_t position =
         inquiry.source.empty() ? own.place.position : answers.at(inquiry.source).place.position;
     ASSERT_TRUE(!inquiry.doubt.empty() || position >= Group::kAcknowledged);
-    ASSERT_TRUE(inquiry.doubt.empty() || failures + silent > 1) << inquiry.doubt;
+    // A sole replica that has lost its disk may also have forgotten that it led.
+    const bool has_forgotten = group.size == 1 && failures == 1;
+    ASSERT_TRUE(inquiry.doubt.empty() || failures + silent > 1 || has_forgotten) << inquiry.doubt;
 
     Role promoted;
     promoted.former = inquiry.former;

@@ -15,7 +15,14 @@ StorageError no_space() { return StorageError("simulated: No space left on devic
 
 class SimulatedDisk::OpenFile final : public File {
  public:
-  OpenFile(Pointer disk, size_t number) : disk_(std::move(disk)), number_(number) {}
+  OpenFile(Pointer disk, size_t number) : disk_(std::move(disk)), number_(number) {
+    const std::scoped_lock lock(disk_->mutex_);
+    ++disk_->open_files_[number_];
+  }
+  ~OpenFile() override {
+    const std::scoped_lock lock(disk_->mutex_);
+    --disk_->open_files_[number_];
+  }
 
   uint64_t size() override {
     const std::scoped_lock lock(disk_->mutex_);
@@ -51,7 +58,8 @@ class SimulatedDisk::OpenFile final : public File {
   }
   bool is_orphan() override {
     const std::scoped_lock lock(disk_->mutex_);
-    return std::ranges::count(disk_->state_.names, number_, &Names::value_type::second) == 0;
+    return std::ranges::count(disk_->state_.names, number_, &Names::value_type::second) == 0 &&
+           disk_->open_files_[number_] == 1;
   }
 
  private:

@@ -81,6 +81,8 @@ class SimulatedDisk : public std::enable_shared_from_this<SimulatedDisk> {
 
   mutable std::recursive_mutex mutex_;
   State state_;
+  // By inode.
+  std::map<size_t, int> open_files_;
   uint64_t steps_ = 0;
   std::function<void()> observe_;
   Fault fault_ = Fault::kNone;
