@@ -220,7 +220,8 @@ def test_promotions_that_are_called_off_leave_the_primary_serving(form):
     primary.pause()
     for replica in replicas:
         start_promotion(replica)
-        wait_until(lambda: any("is taking over" in x.server.log() for x in replicas if x != replica))
+        [other] = set(replicas) - {replica}
+        wait_until(lambda: "is taking over" in other.server.log())
         replica("REPLICAOF", "127.0.0.1", primary.public)
     primary.resume()
     for replica in replicas:

@@ -246,7 +246,8 @@ def test_bad_requests_are_refused_by_name(group):
             ("REPLICAOF localhost 70000", "port must be"), ("REPLICAOF a,b=c 1", "host must be"),
             ("WAIT 1 -1", "timeout is negative"), ("WAIT x 1", "not an integer"),
             ("REPLICATION PULL 0", "without JOIN"), ("REPLICATION JOIN {", "parse error"),
-            ("REPLICATION CLAIM {}", "not found"), ('REPLICATION JOIN {"protocol":9}', "protocol 9"),
+            ("REPLICATION CLAIM {}", "not found"),
+            ('REPLICATION JOIN {"protocol":9}', "protocol 9"),
             (f"REPLICATION FORGET 127.0.0.1 {replica.public}", "stop it first")]:
         assert complaint.encode() in primary(*request.split()), request
     assert b"cannot be used with replica" in replica("WAIT", 1, 1)
