@@ -9,7 +9,7 @@ const std::shared_ptr<Alarm>& Call::alarm(std::chrono::milliseconds patience) {
     client.alarm =
         std::make_shared<Alarm>(std::chrono::steady_clock::now() + patience, client.transport.wake);
   }
-  client.alarm->reset();
+  (*client.alarm).reset();
   return client.alarm;
 }
 

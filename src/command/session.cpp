@@ -198,7 +198,7 @@ Session::Next Session::run_steps(std::span<Step> steps, bool on_event_loop, int6
       return deferral == Deferral::kToLater ? Next::kRunSoon : Next::kRunLongRequest;
     }
     consumed = step.run.back().end;
-    client_.alarm.reset();
+    client_.alarm = nullptr;
     if (client_.closes_after_reply) return Next::kClose;
     if (client_.waiter) return Next::kWait;
     if (client_.subscriber && !write_pushes()) return Next::kRun;

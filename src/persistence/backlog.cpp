@@ -87,6 +87,7 @@ std::unique_ptr<Backlog::Cursor> Backlog::seek(uint64_t position) {
     return part->end.segment <= position && position <= part->end.position;
   });
   if (found.empty()) return nullptr;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it outlives the lock.
   const std::shared_ptr<Part> part = found.front();
   const LogEnd end = part->end;
   auto [start, offset] =

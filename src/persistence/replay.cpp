@@ -129,9 +129,9 @@ Status Replayer::mirror(const Journal::Block& units) {
     write_result(record, keys, for_walk);
     uncopied = in.rest();
   }
-  keyspace_.journal().mirror(units, for_walk.empty() ? units
-                                                     : std::make_shared<const std::string>(
-                                                           std::move(for_walk += uncopied)));
+  if (!for_walk.empty()) for_walk += uncopied;
+  keyspace_.journal().mirror(
+      units, for_walk.empty() ? units : std::make_shared<std::string>(std::move(for_walk)));
   return {};
 }
 

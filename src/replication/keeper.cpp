@@ -74,7 +74,7 @@ void Keeper::close_hopeless_links(const Replicas& replicas) {
   }
 }
 
-bool Keeper::is_down(const std::string& address, const std::stop_token& task) try {
+bool Keeper::is_down(const std::string& address, const std::stop_token& task) const try {
   node_.dial(address, kProbePatience, task);
   return false;
 } catch (const ServerIsDown&) {

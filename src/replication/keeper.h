@@ -24,7 +24,7 @@ class Keeper {
 
   void close_hopeless_links(const Replicas& replicas);
   Addresses gone_for_good(const Replicas& replicas, const std::stop_token& task);
-  bool is_down(const std::string& address, const std::stop_token& task);
+  bool is_down(const std::string& address, const std::stop_token& task) const;
 
   Node& node_;
   // When each on the roster last had a link or a lease.

@@ -117,7 +117,8 @@ void Node::keep_roster(Role& role, const Roster& before) const {
     role.former = {};
   }
   if (role.is_superseded() && role.claimants.empty()) roster.term = ++role.seen_term;
-  roster.quorum = roster.replicas.empty() ? 0 : min_replicas();
+  // A promotion may do without fewer than this, so any two have an answer in common.
+  roster.quorum = std::min<uint64_t>(min_replicas(), (roster.replicas.size() + 1) / 2);
   roster.lease_millis = static_cast<int64_t>(settings.lease_millis);
   if (roster != before) roster.version = before.version + 1;
 }

@@ -193,8 +193,7 @@ Replication::Figures Replication::figures() const {
   figures.primary = role.is_replica() ? role.primary : "";
   figures.is_taking_over = role.is_taking_over;
   figures.branch = place.lineage.empty() ? 0 : place.lineage.back().id;
-  figures.position =
-      role.is_replica() && !(role.is_witness && figures.branch != 0) ? 0 : place.position;
+  figures.position = role.is_replica() && !role.is_witness ? 0 : place.position;
   figures.serves_reads = node_.gate.reads_until > now;
   figures.serves_writes = node_.gate.writes_until > now;
   figures.is_connected = upstream.is_connected;

@@ -140,7 +140,8 @@ TEST(InSyncSet, ALeaseHolderHasEachAcknowledgedWriteAndNoWriteWaitsLongerThanALe
 struct Group {
   static constexpr uint64_t kAcknowledged = 50;
 
-  explicit Group(Random& random) : quorum(1 + random.below(2)), size(quorum + random.below(3)) {
+  explicit Group(Random& random)
+      : quorum(1 + random.below(2)), size((2 * quorum) - 1 + random.below(3)) {
     Standing standing;
     standing.role.roster = {.term = 4, .version = 9, .quorum = quorum, .lease_millis = 100};
     for (uint64_t i = 0; i < size; ++i) standing.role.roster.replicas.insert(std::to_string(i));

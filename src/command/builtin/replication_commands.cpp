@@ -66,7 +66,7 @@ void replicaof(Call& call) {
   const auto reply_once_it_leads = [&] {
     if (call.client.transaction.is_open() || !replication.node().role().is_taking_over)
       return call.reply.ok();
-    call.client.alarm.reset();
+    call.client.alarm = nullptr;
     call.alarm(kPollInterval);
     call.deferral = Deferral::kToAlarm;
   };
@@ -119,7 +119,7 @@ void wait(Call& call) {
   std::shared_ptr<Alarm> alarm;
   if (!call.client.transaction.is_open())
     alarm = call.alarm(Millis(millis == 0 ? kMaxMillis : std::min(millis, kMaxMillis)));
-  if (alarm && alarm->is_late()) alarm.reset();
+  if (alarm && alarm->is_late()) alarm = nullptr;
   const size_t count = node.replicas.count_at(position, wanted, alarm);
   if (count >= wanted || !alarm) return call.reply.count(count);
   call.deferral = Deferral::kToAlarm;
