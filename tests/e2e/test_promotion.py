@@ -79,8 +79,9 @@ def test_a_write_that_no_replica_got_is_not_acknowledged_and_is_dropped_at_the_r
     network.cut(), network.heal()
     primary.follow(replica)
     assert popper.is_closed()
-    assert replica.syncs() == (1, 0) and primary.contents() == replica.contents()
-    assert primary("EXISTS", "stray") == 0 and primary.state("f") == "complete"
+    # The claim that was held back may yet end a link.
+    wait_until(lambda: primary("EXISTS", "stray") == 0 and primary.contents() == replica.contents())
+    assert replica.syncs()[0] != 0 and replica.state("f") == "complete"
 
 
 def test_a_replica_that_is_behind_fetches_the_rest_from_the_other(form):

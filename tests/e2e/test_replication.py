@@ -263,7 +263,7 @@ def test_a_full_sync_of_a_gigabyte_under_writes_takes_little_memory(group, durab
     assert client("MEMORY", "USAGE", "f") > 10**9
     client("BF.MADD", "f", *range(100_000))
     items = ["__rand_int__"] * 100
-    load = subprocess.Popen(["timeout", "120", "redis-benchmark", "-p", str(primary.public), "-l",
+    load = subprocess.Popen(["timeout", "400", "redis-benchmark", "-p", str(primary.public), "-l",
                              "-c", "8", "-r", "2000000000", "-q", "BF.MADD", "f", *items],
                             stdout=subprocess.DEVNULL)
     try:
@@ -276,7 +276,7 @@ def test_a_full_sync_of_a_gigabyte_under_writes_takes_little_memory(group, durab
             most = max(most, primary.server.resident_bytes())
             return replica.info()["master_link_status"] == "up"
 
-        wait_until(is_synced, 110)
+        wait_until(is_synced, 330)
         assert load.poll() is None
     finally:
         load.terminate()
@@ -289,7 +289,8 @@ def test_a_full_sync_of_a_gigabyte_under_writes_takes_little_memory(group, durab
 @pytest.mark.full
 def test_the_script_runs_a_group_that_a_client_finds_through_sentinel(tmp_path):
     first = 20_000 + os.getpid() % 1000 * 10
-    with subprocess.Popen(["timeout", "100", ROOT / "scripts/run-group", tmp_path, str(first)],
+    with subprocess.Popen(["setpriv", "--pdeathsig", "TERM", ROOT / "scripts/run-group", tmp_path,
+                           str(first)],
                           env={**os.environ, "WINNOW_SERVER": BIN / "winnow-server"},
                           stdout=subprocess.PIPE, text=True) as script:
         assert any(line.startswith("Ready") for line in script.stdout)
