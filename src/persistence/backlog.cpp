@@ -33,7 +33,6 @@ FileSlice Backlog::Cursor::read(size_t most_bytes) {
   auto part = std::ranges::find(parts, part_);
   if (part == parts.end()) throw StorageError("the log was replaced");
   while (offset_ == part_->end.offset && ++part != parts.end()) {
-    if ((*part)->end.segment != part_->end.position) throw StorageError("the log has a gap");
     part_ = *part;
     offset_ = kFileHeaderBytes;
   }
@@ -58,8 +57,10 @@ void Backlog::Cursor::await(std::function<void()> wake) {
 
 void Backlog::extend(const std::shared_ptr<File>& file, const LogEnd& end) {
   std::unique_lock lock(mutex_);
-  if (parts_.empty() || parts_.back()->file != file)
+  if (parts_.empty() || parts_.back()->file != file) {
+    if (!parts_.empty() && parts_.back()->end.position != end.segment) parts_.clear();
     parts_.push_back(std::make_shared<Part>(Part{file, end, {{end.segment, kFileHeaderBytes}}}));
+  }
   Part& part = *parts_.back();
   part.end = end;
   if (end.position - part.marks.rbegin()->first >= kBytesBetweenMarks)

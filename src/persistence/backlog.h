@@ -39,7 +39,7 @@ class Backlog {
     // The position at which its first frame starts.
     uint64_t origin() const { return origin_; }
     uint64_t unread_bytes() const;
-    // Throws StorageError, also where the log has left something out.
+    // Throws StorageError, also once its place is no longer here.
     FileSlice read(size_t most_bytes);
     // Calls `wake` once, on any thread, when there is something to read.
     void await(std::function<void()> wake);
@@ -57,7 +57,8 @@ class Backlog {
     uint64_t offset_;
   };
 
-  // The file holds whole frames up to `end`. A file that is new follows the last.
+  // The file holds whole frames up to `end`. A file that is new follows the last, or if the log has
+  // left something out, takes the place of all.
   void extend(const std::shared_ptr<File>& file, const LogEnd& end);
   uint64_t start() const;
   // All before this position is written, though perhaps not synced.

@@ -160,7 +160,7 @@ void Log::commit() {
   // Read first, so that all before it is taken.
   const uint64_t saved_position = saved_position_;
   std::ranges::move(reader_.take(), std::back_inserter(taken_));
-  if (next_segment_.segment < saved_position) skip_to(saved_position);
+  if (next_segment_.segment < saved_position && health() != Health::kSound) skip_to(saved_position);
   open_segment();
   for (; !taken_.empty(); taken_.pop_front()) {
     if (const Journal::Block& units = taken_.front()) {
@@ -191,7 +191,8 @@ void Log::write_segment() {
                                      segment_->end_offset(), segment_->end_position()});
 }
 
-// A snapshot holds all before that, so a segment that cannot be written need not be.
+// A snapshot holds all before that, so a segment that cannot be written need not be. Replicas then
+// need a full sync.
 void Log::skip_to(uint64_t saved_position) {
   uint64_t position = segment_ ? segment_->end_position() : next_segment_.position;
   for (; position < saved_position; taken_.pop_front()) {

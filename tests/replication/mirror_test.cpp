@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "replication/frame_stream.h"
@@ -131,6 +132,36 @@ TEST(Backlog, GivesTheLogFromEachUnitOnThoughSnapshotsHaveReplacedIt) {
     EXPECT_THROW(replication::FrameStream().take(damaged, [](const std::string&) {}),
                  std::runtime_error);
   }
+}
+
+TEST(Backlog, LeavesNothingOutUnlessTheDiskFailsAndThenOffersNothingFromBefore) {
+  const auto disk = SimulatedDisk::holding();
+  TestServer server(disk->directory());
+  ASSERT_TRUE(server.load());
+  Storage& storage = server.state().storage;
+  storage.keep_backlog();
+  const auto write_and_save = [&](SimulatedDisk::Fault fault) {
+    // Nobody awaits it, so the snapshot has it before the log does.
+    KeyAccess keys(server.state().keyspace, 0);
+    keys.lock_everything();
+    ASSERT_TRUE(keys.put_bytes(keys.key("k"), "unawaited", {}));
+    keys.unlock();
+    disk->set_fault(fault);
+    if (fault != SimulatedDisk::Fault::kNone) server.state().replication.node().await_log();
+    disk->set_fault(SimulatedDisk::Fault::kNone);
+    ASSERT_TRUE(storage.request_snapshot()->get());
+    while (storage.backlog().end() != server.state().keyspace.journal().position())
+      std::this_thread::yield();
+  };
+  const auto reaches_the_end = [&] {
+    const auto cursor = storage.backlog().seek(0);
+    while (cursor && cursor->unread_bytes() != 0) cursor->read(100);
+    return cursor != nullptr;
+  };
+  write_and_save(SimulatedDisk::Fault::kNone);
+  EXPECT_TRUE(reaches_the_end());
+  write_and_save(SimulatedDisk::Fault::kErrors);
+  EXPECT_NO_THROW(reaches_the_end());
 }
 
 TEST(FullSync, APowerCutAtAnyStepLeavesTheOldDataOrTheNewWithNoLineage) {
