@@ -163,6 +163,36 @@ groups:
             Replica {{ $labels.replica }} falls ever further behind {{ $labels.instance }}.
           runbook_url: docs/runbooks.md#replica-lagging
 
+      - alert: WinnowSlotsFrozen
+        expr: winnow_cluster_frozen_slots > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            A move has left slots frozen on {{ $labels.instance }}.
+          runbook_url: docs/runbooks.md#slots-frozen
+
+      - alert: WinnowSlotsMissing
+        expr: winnow_cluster_missing_slots > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The map has slots on {{ $labels.instance }}, which lacks their keys.
+          runbook_url: docs/runbooks.md#slots-missing
+
+      - alert: WinnowEtcdUnreachable
+        expr: winnow_cluster_etcd_up == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Winnow on {{ $labels.instance }} cannot watch the slot map.
+          runbook_url: docs/runbooks.md#etcd-unreachable
+
       - alert: WinnowDown
         expr: up{job="winnow"} == 0
         for: 1m

@@ -30,6 +30,7 @@ TITLES = {
     "pubsub": "Channels",
     "connection": "Connection",
     "server": "Server",
+    "cluster": "Cluster",
 }
 
 

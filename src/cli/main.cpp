@@ -2,10 +2,13 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <exception>
 #include <iostream>
 #include <iterator>
+#include <span>
 #include <thread>
 
 #include "base/command_line.h"
@@ -67,8 +70,10 @@ void add_command_options(CLI::App& app, Options& options) {
   group.add_option("-r", options.repeats, "Send the command so many times; -1 is for ever");
   group.add_option("-i", options.pause_seconds, "Seconds between those")
       ->check(CLI::Range(0.0, 1e6).description(""));
-  group.add_flag("-e,--no-auth-warning")
-      ->description("Taken for redis-cli's scripts. An error always gives exit code 1");
+  group.add_flag("-c,-e,--no-auth-warning")
+      ->description(
+          "Taken for redis-cli's scripts. Redirects are always followed, and an error gives exit "
+          "code 1");
 }
 
 CLI::App& add_task(CLI::App& app, Options& options, const char* name, void (*run)(const Task&),
@@ -82,6 +87,8 @@ CLI::App& with_items(CLI::App& app, Options& options) {
   Task& task = options.task;
   app.add_option("KEY", task.key, "The filter")->required();
   app.add_option("FILE", task.file, "One item a line; - is standard input");
+  app.add_option("--parts", task.parts, "The filter is spread over so many keys")
+      ->check(CLI::Range(size_t{1}, size_t{kSlotCount}));
   app.add_option("--exec", task.export_command,
                  "In place of FILE: a bash command that prints them, and must succeed");
   CLI::Option* column = app.add_option("--column", task.format.column,
@@ -114,6 +121,32 @@ CLI::App& with_export(CLI::App& app, Task& task) {
   return app;
 }
 
+void add_cluster_tasks(CLI::App& app, Options& options) {
+  CLI::App& cluster = *app.add_subcommand("cluster", "Create, show or change a cluster")
+                           ->fallthrough()
+                           ->require_subcommand(1);
+  const auto with_shards = [&](CLI::App& task) {
+    return task.add_option("HOST:PORT", options.task.shards, "A shard's primary")->required();
+  };
+  with_shards(add_task(cluster, options, "create", create_cluster,
+                       "Make shards of these servers, and spread the slots over them"));
+  add_task(cluster, options, "status", show_cluster, "Show the shards, and what needs attention");
+  with_shards(add_task(cluster, options, "add-shard", add_shard, "Add shards with no slots yet"));
+  with_shards(add_task(cluster, options, "remove-shard", remove_shard,
+                       "Move these shards' slots to the others, and remove them"));
+  add_task(cluster, options, "rebalance", rebalance, "Move slots until all shards have as many");
+}
+
+// CLUSTER is the server's command too, in any letter case.
+bool names_cluster_command(std::span<const char* const> words) {
+  const auto found = std::ranges::find(words, std::string_view("cluster"));
+  if (found == words.end() || found + 1 == words.end()) return false;
+  const std::string_view next = *(found + 1);
+  constexpr auto kTasks = std::to_array<std::string_view>(
+      {"create", "status", "add-shard", "remove-shard", "rebalance"});
+  return !next.starts_with('-') && !std::ranges::contains(kTasks, next);
+}
+
 void add_tasks(CLI::App& app, Options& options) {
   Task& task = options.task;
   with_design(with_items(add_task(app, options, "load", load,
@@ -138,6 +171,7 @@ void add_tasks(CLI::App& app, Options& options) {
                       "No row was added since the input was made");
   rebuilding.add_flag("--whole", task.is_input_whole,
                       "The input is whole, though it is empty or looks cut short");
+  rebuilding.add_flag("--abort", task.aborts, "Only end a rebuild that was left unfinished");
 
   with_export(add_task(app, options, "export", export_value, "Write one value to a file"), task);
   with_export(add_task(app, options, "import", import_value, "Read one value from such a file"),
@@ -172,8 +206,9 @@ void run_task(Options& options) {
     throw std::runtime_error("--delimiter must be one character, or tab");
   if (!options.delimiter.empty()) options.task.format.delimiter = options.delimiter[0];
   const Task& task = options.task;
-  const bool needs_input = options.subcommand != top && options.subcommand != migrate;
-  if (needs_input && task.file.empty() == task.export_command.empty())
+  const bool needs_input = std::ranges::contains(
+      std::array{load, check, rebuild, export_value, import_value}, options.subcommand);
+  if (needs_input && !task.aborts && task.file.empty() == task.export_command.empty())
     throw std::runtime_error("give either a file or --exec");
   options.subcommand(task);
 }
@@ -183,15 +218,15 @@ bool run_commands(Options& options, std::vector<std::string> words) {
   server.speaks_resp3 =
       options.wants_resp3 || (options.format == Format::kJson && !options.wants_resp2);
   if (words.empty() && isatty(STDIN_FILENO) != 0) return run_prompt(server, options.format);
-  Link link(server);
-  if (words.empty()) return run_script(link, options.format);
+  Channel channel(server);
+  if (words.empty()) return run_script(channel, options.format);
   if (options.reads_last_argument)
     words.emplace_back(std::istreambuf_iterator<char>(std::cin), std::istreambuf_iterator<char>());
   bool is_sound = true;
   for (int64_t round = 0; options.repeats < 0 || round < options.repeats; ++round) {
     if (round != 0)
       std::this_thread::sleep_for(std::chrono::duration<double>(options.pause_seconds));
-    is_sound &= run_command(link, words, options.format);
+    is_sound &= run_command(channel, words, options.format);
     finish_printing();
   }
   return is_sound;
@@ -209,6 +244,7 @@ int run(int argc, const char* const* argv) {
   add_connection_options(app, options);
   add_command_options(app, options);
   add_tasks(app, options);
+  if (!names_cluster_command({argv, static_cast<size_t>(argc)})) add_cluster_tasks(app, options);
   app.require_subcommand(0, 1)->prefix_command();
   if (const auto status = parse_command_line(app, argc, argv)) return *status;
   const std::vector<std::string> words = app.remaining();

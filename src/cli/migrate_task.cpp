@@ -40,6 +40,8 @@ class Migration {
     } while (cursor != "0");
     progress_.clear();
     name_other_databases();
+    if (source_.call({"INFO", "cluster"}).text.contains("cluster_enabled:1"))
+      print("Not read: the cluster's other shards; run this for each of its primaries\n");
     print(fmt::format("Copied {} of {} keys in {:.1f} s\n", seen_.size() - missed_, seen_.size(),
                       progress_.seconds()));
     if (missed_ != 0) throw std::runtime_error(fmt::format("{} keys were not copied", missed_));
@@ -116,11 +118,11 @@ class Migration {
   }
 
   void copy_staged(const SourceKey& key) try {
-    Staging staging(target_);
+    Staging staging(target_, key.name);
     const std::string_view obstacle =
         key.type == "zset" ? stage_sorted_set(key, staging) : stage_filter(key, staging);
     if (!obstacle.empty()) return miss(key, obstacle);
-    if (!staging.publish(key.name, task_.replaces, key.deadline)) miss(key, kTaken);
+    if (!staging.publish(task_.replaces, key.deadline)) miss(key, kTaken);
   } catch (const Refusal& refusal) {
     miss(key, refusal.what());
   }
@@ -154,7 +156,7 @@ class Migration {
 
   const Task& task_;
   Link source_;
-  Link target_;
+  Router target_;
   Progress progress_{"keys"};
   boost::unordered_flat_set<uint64_t> seen_;
   uint64_t missed_ = 0;

@@ -7,11 +7,13 @@
 #include <csignal>
 #include <filesystem>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "base/text.h"
 #include "cli/item_stream.h"
 #include "cli/output.h"
+#include "cli/parts.h"
 #include "cli/progress.h"
 
 namespace winnow::cli {
@@ -36,10 +38,15 @@ void stop_if_interrupted() {
   if (is_interrupted != 0) throw std::runtime_error("interrupted");
 }
 
-std::string begin(Link& link, const Task& task, uint64_t fitting_capacity) {
-  const uint64_t wanted = task.capacity != 0 ? task.capacity : fitting_capacity;
+// Gives the new version's number.
+std::string begin(Router& router, const Task& task, const std::string& key, const Reply& old,
+                  uint64_t fitting_capacity) {
+  uint64_t wanted =
+      part_capacity(task.capacity != 0 ? task.capacity : fitting_capacity, task.parts);
+  if (task.capacity == 0 && std::cmp_less_equal(wanted, old["reserved_capacity"].integer()))
+    wanted = 0;
   const std::string capacity = wanted != 0 ? std::to_string(wanted) : "";
-  std::vector<std::string_view> words{"FILTER.BEGIN", task.key, "WATERMARK", "1"};
+  std::vector<std::string_view> words{"FILTER.BEGIN", key, "WATERMARK", "1"};
   for (const auto& [name, value] : {std::pair{"TYPE", &task.type},
                                     {"CAPACITY", &capacity},
                                     {"ERROR", &task.error},
@@ -47,8 +54,8 @@ std::string begin(Link& link, const Task& task, uint64_t fitting_capacity) {
                                     {"PREFIXLEN", &task.prefix_length}}) {
     if (!value->empty()) words.insert(words.end(), {name, *value});
   }
-  link.send(words);
-  return checked(link.read()).text;
+  router.send(words);
+  return checked(router.read()).text;
 }
 
 // Its writer starts only once it is opened. Those of /dev/stdin and of <(...) run already.
@@ -58,9 +65,12 @@ bool is_named_pipe(const std::string& path) {
 }
 
 // Its writer has read the source too early to see the rows that were in flight.
-void refuse_early_data(Link& link, const Task& task, const Input& input) {
+void refuse_early_data(Router& router, const std::vector<std::string>& keys, const Input& input) {
   pollfd waiting{.fd = input.descriptor(), .events = POLLIN, .revents = 0};
-  if (poll(&waiting, 1, 0) > 0 && filter_stats(link, task.key)["rebuild_items"].integer() != 0)
+  const auto takes_adds = [&](const std::string& key) {
+    return filter_stats(router, key)["rebuild_items"].integer() != 0;
+  };
+  if (poll(&waiting, 1, 0) > 0 && std::ranges::any_of(keys, takes_adds))
     throw std::runtime_error(
         "the pipe's data is older than the rebuild, and the filter is taking adds: use --exec");
 }
@@ -79,9 +89,53 @@ void refuse_if_short(uint64_t count, uint64_t held, bool is_pipe, const ItemRead
         fmt::format("the input {}, so it may have been cut short: if not, give --whole", sign));
 }
 
+using Names = std::vector<std::string>;
+
+// One shard's failure must not leave the other shards' parts as they are.
+void end_each(const Task& task, std::string_view command, const Names& keys,
+              const Names& versions) {
+  std::optional<Router> router;
+  size_t failures = 0;
+  for (const auto& [key, version] : std::views::zip(keys, versions)) {
+    try {
+      if (!router) router.emplace(task.server);
+      router->call({command, key, version});
+    } catch (const std::runtime_error& error) {
+      if (failures++ == 0)
+        complain(fmt::format("{} {}: {}", command, printable(key), error.what()));
+      router.reset();
+    }
+  }
+  if (failures != 0)
+    throw std::runtime_error(fmt::format(
+        "{} of {} keys may be left in their rebuild, which --abort ends", failures, keys.size()));
+}
+
+void abort_any(const Task& task, const Names& keys) {
+  Router router(task.server);
+  size_t count = 0;
+  for (const std::string& key : keys) {
+    const Reply version = filter_stats(router, key)["rebuild_version"];
+    if (version.is_null()) continue;
+    router.call({"FILTER.ABORT", key, version.text});
+    ++count;
+  }
+  print(fmt::format("Aborted the rebuild of {} of {} keys\n", count, keys.size()));
+}
+
+void require_complete(Router& router, const Names& keys) {
+  for (const std::string& key : keys) {
+    if (filter_stats(router, key)["state"].text != "complete")
+      throw std::runtime_error(
+          "the filter was degraded during the rebuild, and still is: rebuild it again");
+  }
+}
+
 }  // namespace
 
 void rebuild(const Task& task) {
+  const Names keys = keys_of(task);
+  if (task.aborts) return abort_any(task, keys);
   // These two start their writer when they are opened, which must be after the wait.
   std::optional<Input> input;
   if (task.export_command.empty() && !is_named_pipe(task.file)) input.emplace(task);
@@ -91,39 +145,43 @@ void rebuild(const Task& task) {
         "a file lacks the rows that were added since it was made: export with --exec, or give "
         "--unchanged if there are none");
   }
-  Link link(task.server);
+  Router router(task.server);
   const Progress clock("");
-  const Reply old = filter_stats(link, task.key);
   const uint64_t fitting = is_file ? input->capacity_for_items() : 0;
   note_signals();
-  const std::string version = begin(
-      link, task, std::cmp_greater(fitting, old["reserved_capacity"].integer()) ? fitting : 0);
+  Names versions;
+  uint64_t held = 0;
   uint64_t count = 0;
   try {
+    for (const std::string& key : keys) {
+      const Reply old = filter_stats(router, key);
+      held += static_cast<uint64_t>(old["items"].integer());
+      versions.push_back(begin(router, task, key, old, fitting));
+    }
     if (!task.is_source_unchanged) poll(nullptr, 0, static_cast<int>(task.settle_seconds * 1000));
     stop_if_interrupted();
-    if (input && !task.is_source_unchanged) refuse_early_data(link, task, *input);
+    if (input && !task.is_source_unchanged) refuse_early_data(router, keys, *input);
     if (!input) input.emplace(task);
     ItemReader reader(input->descriptor(), input->name(), task.format);
-    count = stream_items(link, {"FILTER.BACKFILL", task.key, version, "ITEMS"}, reader,
-                         input->size(), {}, stop_if_interrupted);
+    Heads heads;
+    for (const auto& [key, version] : std::views::zip(keys, versions))
+      heads.push_back({"FILTER.BACKFILL", key, version, "ITEMS"});
+    count = stream_items(router, heads, reader, input->size(), {}, stop_if_interrupted);
     input->finish();
     stop_if_interrupted();
-    if (!task.is_input_whole) {
-      refuse_if_short(count, static_cast<uint64_t>(old["items"].integer()),
-                      !is_file && task.export_command.empty(), reader);
-    }
-    link.call({"FILTER.BACKFILL", task.key, version, "WATERMARK", "1", "ITEMS"});
+    if (!task.is_input_whole)
+      refuse_if_short(count, held, !is_file && task.export_command.empty(), reader);
+    for (const auto& [key, version] : std::views::zip(keys, versions))
+      router.call({"FILTER.BACKFILL", key, version, "WATERMARK", "1", "ITEMS"});
   } catch (const std::runtime_error& error) {
+    if (versions.empty()) throw;
     complain(is_interrupted != 0 ? "interrupted" : error.what());
-    Link(task.server).call({"FILTER.ABORT", task.key, version});
+    end_each(task, "FILTER.ABORT", keys, versions);
     throw std::runtime_error("the rebuild is aborted, and the old version serves");
   }
-  link.call({"FILTER.COMMIT", task.key, version});
-  if (filter_stats(link, task.key)["state"].text != "complete")
-    throw std::runtime_error(
-        "the filter was degraded during the rebuild, and still is: rebuild it again");
-  print(fmt::format("Version {} of {} serves, after {} items in {:.1f} s\n", version,
+  end_each(task, "FILTER.COMMIT", keys, versions);
+  require_complete(router, keys);
+  print(fmt::format("Version {} of {} serves, after {} items in {:.1f} s\n", versions.front(),
                     printable(task.key), count, clock.seconds()));
 }
 

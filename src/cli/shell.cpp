@@ -23,24 +23,13 @@
 namespace winnow::cli {
 namespace {
 
-using Command = std::vector<std::string>;
-
 constexpr std::string_view kBadQuotes = "a quote is left open, or a word goes on after one";
 
-bool is_named(const Command& command, std::string_view name) {
-  return equals_ignoring_case(command[0], name);
-}
-
-void send(Link& link, const Command& command) {
-  const std::vector<std::string_view> words(command.begin(), command.end());
-  link.send(words);
-}
-
 // Gives it too. After SHUTDOWN it is empty: the closed connection is the reply.
-Reply show_one_reply(Link& link, const Command& command, Format format, bool is_one_of_many) {
+Reply show_one_reply(Channel& channel, const Command& command, Format format, bool is_one_of_many) {
   Reply reply;
   try {
-    reply = link.read();
+    reply = channel.read_reply_to(command);
   } catch (const std::runtime_error&) {
     if (is_named(command, "shutdown")) return {};
     throw;
@@ -57,9 +46,10 @@ Reply show_one_reply(Link& link, const Command& command, Format format, bool is_
 }
 
 // Gives whether there was no error. A subscription goes on until its connection ends.
-bool show_reply(Link& link, const Command& command, Format format, bool is_one_of_many = false) {
+bool show_reply(Channel& channel, const Command& command, Format format,
+                bool is_one_of_many = false) {
   for (size_t shown = 1;; ++shown) {
-    const Reply reply = show_one_reply(link, command, format, is_one_of_many);
+    const Reply reply = show_one_reply(channel, command, format, is_one_of_many);
     const bool has_more = is_named(command, "subscribe") ||
                           (is_named(command, "unsubscribe") && shown + 1 < command.size());
     if (!has_more || !reply.is_list()) return reply.first_error() == nullptr;
@@ -119,31 +109,26 @@ class History {
 
 // The prompt's connection, which is made again after a failure.
 struct Conversation {
+  bool is_in_transaction() const { return channel && channel->is_in_transaction(); }
   std::string prompt() const {
-    return fmt::format("{}{}> ", link ? address.name() : "not connected",
-                       is_in_transaction ? "(TX)" : "");
+    return fmt::format("{}{}> ", channel ? address.name() : "not connected",
+                       is_in_transaction() ? "(TX)" : "");
   }
 
   void run(const Command& command, Format format) try {
-    if (!link) link.emplace(address);
-    if (command.empty()) return;
-    const bool is_sound = run_command(*link, command, format);
-    if (is_named(command, "multi") && is_sound) is_in_transaction = true;
-    if (is_named(command, "exec") ||
-        (is_sound && (is_named(command, "discard") || is_named(command, "reset"))))
-      is_in_transaction = false;
+    if (!channel) channel.emplace(address);
+    if (!command.empty()) run_command(*channel, command, format);
   } catch (const Refusal& refusal) {
     complain(refusal.what());
   } catch (const std::runtime_error& error) {
     complain(error.what());
-    if (std::exchange(is_in_transaction, false))
+    if (is_in_transaction())
       complain("the transaction has ended with the connection: further commands run at once");
-    link.reset();
+    channel.reset();
   }
 
   const Address& address;
-  std::optional<Link> link = std::nullopt;
-  bool is_in_transaction = false;
+  std::optional<Channel> channel = std::nullopt;
 };
 
 void fetch_manual(Link& link) try {
@@ -153,22 +138,23 @@ void fetch_manual(Link& link) try {
 
 }  // namespace
 
-bool run_command(Link& link, const Command& words, Format format) {
+bool run_command(Channel& channel, const Command& words, Format format) {
   if (is_named(words, "help")) {
-    print(Manual(link).help(fmt::to_string(fmt::join(words.begin() + 1, words.end(), " "))));
+    print(Manual(channel.link())
+              .help(fmt::to_string(fmt::join(words.begin() + 1, words.end(), " "))));
     return true;
   }
-  send(link, words);
-  return show_reply(link, words, format);
+  channel.send(words);
+  return show_reply(channel, words, format);
 }
 
-bool run_script(Link& link, Format format) {
+bool run_script(Channel& channel, Format format) {
   bool is_sound = true;
   Lines lines(STDIN_FILENO, Lines::kMaxCommandBytes);
   std::vector<Command> sent;
   const auto show_replies = [&] {
     for (const Command& command : std::exchange(sent, {}))
-      is_sound &= show_reply(link, command, format, true);
+      is_sound &= show_reply(channel, command, format, true);
     finish_printing();
   };
   for (bool is_over = false; !is_over && lines.read_block();) {
@@ -181,7 +167,7 @@ bool run_script(Link& link, Format format) {
       }
       is_over = !command->empty() && is_farewell(*command);
       if (command->empty() || is_over) return;
-      send(link, sent.emplace_back(std::move(*command)));
+      channel.send(sent.emplace_back(std::move(*command)));
       // No later command's reply is to be taken for a message.
       if (is_named(sent.back(), "subscribe")) show_replies();
     });
@@ -195,11 +181,11 @@ bool run_prompt(const Address& address, Format format) {
   rl_completion_entry_function = next_completion;
   const History history;
   Conversation conversation{address};
-  std::optional<Link>& link = conversation.link;
+  std::optional<Channel>& channel = conversation.channel;
   conversation.run({}, format);
   for (bool may_fetch = true;;) {
     // Not within MULTI, which would queue the request.
-    if (link && may_fetch && !prompt_manual()) fetch_manual(*link);
+    if (channel && may_fetch && !prompt_manual()) fetch_manual(channel->link());
     finish_printing();
     const std::unique_ptr<char, decltype([](char* text) { std::free(text); })> line(
         readline(conversation.prompt().c_str()));  // NOLINT(*-no-malloc)
@@ -207,7 +193,8 @@ bool run_prompt(const Address& address, Format format) {
     if (command && command->empty()) continue;
     if (command && is_farewell(*command)) return true;
     history.add(line.get());
-    may_fetch = !link || (command && (is_named(*command, "auth") || is_named(*command, "hello")));
+    may_fetch =
+        !channel || (command && (is_named(*command, "auth") || is_named(*command, "hello")));
     if (!command) {
       complain(kBadQuotes);
     } else if (is_named(*command, "help") && prompt_manual()) {

@@ -4,15 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "cli/channel.h"
 #include "cli/output.h"
-#include "link/address.h"
-#include "link/link.h"
 
 namespace winnow::cli {
 
-bool run_command(Link& link, const std::vector<std::string>& words, Format format);
+bool run_command(Channel& channel, const std::vector<std::string>& words, Format format);
 // Those of standard input, one a line, in pipelines.
-bool run_script(Link& link, Format format);
+bool run_script(Channel& channel, Format format);
 // With line editing. It connects again after a failure.
 bool run_prompt(const Address& address, Format format);
 

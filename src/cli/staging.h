@@ -7,13 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "link/link.h"
+#include "cli/router.h"
 
 namespace winnow::cli {
 
 class Staging {
  public:
-  explicit Staging(Link& link);
+  // `key` is the name that it is to have in the end.
+  Staging(Router& router, std::string key);
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
   // Removes what was not published.
@@ -23,20 +24,21 @@ class Staging {
   void write(std::string_view command, Words rest);
   // Reads the replies so far.
   void settle();
-  const std::string& key() const { return key_; }
   // False if the key exists and is not to be replaced. A `deadline` of 0 is none.
-  bool publish(const std::string& key, bool replaces, int64_t deadline = 0);
+  bool publish(bool replaces, int64_t deadline = 0);
 
  private:
-  Link& link_;
+  Router& router_;
+  std::string final_key_;
+  // In the same slot.
   std::string key_;
   size_t unread_replies_ = 0;
   bool is_written_ = false;
 };
 
 // Calls take(iterator, chunk) for each chunk that SCANDUMP gives.
-template <class Take>
-void for_each_dumped_chunk(Link& link, std::string_view command, const std::string& key,
+template <class LinkOrRouter, class Take>
+void for_each_dumped_chunk(LinkOrRouter& link, std::string_view command, const std::string& key,
                            Take take) {
   for (std::string iterator = "0";;) {
     const Reply step = link.call({command, key, iterator});

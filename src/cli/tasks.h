@@ -1,8 +1,10 @@
 // The subcommands. Each throws std::runtime_error if it fails.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cli/item_reader.h"
 #include "link/address.h"
@@ -13,6 +15,8 @@ namespace winnow::cli {
 struct Task {
   Address server;
   std::string key;
+  // Above 1, the filter is spread over so many keys.
+  size_t parts = 1;
   // "-" is standard input.
   std::string file;
   // In its place.
@@ -32,12 +36,16 @@ struct Task {
   double settle_seconds = 5;
   bool is_source_unchanged = false;
   bool is_input_whole = false;
+  bool aborts = false;
 
   bool replaces = false;
   // A larger filter moves in chunks.
   uint64_t max_dump_bytes = uint64_t{256} << 20U;
   Address source;
   std::string pattern = "*";
+
+  // Each is HOST:PORT of a shard's primary.
+  std::vector<std::string> shards;
 
   double interval_seconds = 1;
   // 0 is for ever on a terminal, and once elsewhere.
@@ -54,6 +62,12 @@ void export_value(const Task& task);
 void import_value(const Task& task);
 // migrate_task.cpp
 void migrate(const Task& task);
+// cluster_tasks.cpp
+void create_cluster(const Task& task);
+void show_cluster(const Task& task);
+void add_shard(const Task& task);
+void remove_shard(const Task& task);
+void rebalance(const Task& task);
 // top_task.cpp
 void top(const Task& task);
 

@@ -13,8 +13,8 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/router.h"
 #include "cli/tasks.h"
-#include "link/link.h"
 
 namespace winnow::cli {
 namespace {
@@ -47,8 +47,7 @@ Sample sample_of(const Reply& stats) {
   return sample;
 }
 
-Samples take_samples(Link& link, const std::string& pattern) {
-  Samples samples;
+void add_samples(Link& link, const std::string& pattern, Samples& samples) {
   std::string cursor = "0";
   do {
     const Reply page = link.call({"SCAN", cursor, "MATCH", pattern, "COUNT", "1000"});
@@ -61,6 +60,11 @@ Samples take_samples(Link& link, const std::string& pattern) {
         samples.emplace(key.text, sample_of(stats));
     }
   } while (cursor != "0");
+}
+
+Samples take_samples(Router& router, const std::string& pattern) {
+  Samples samples;
+  for (Link* link : router.links()) add_samples(*link, pattern, samples);
   return samples;
 }
 
@@ -131,13 +135,13 @@ std::string table(const std::vector<Row>& rows, double seconds, winsize window) 
 void top(const Task& task) {
   const bool is_terminal = isatty(STDOUT_FILENO) != 0;
   const uint64_t rounds = task.rounds != 0 || is_terminal ? task.rounds : 1;
-  Link link(task.server);
+  Router router(task.server);
   int64_t last_nanos = steady_nanos();
-  Samples before = take_samples(link, task.pattern);
+  Samples before = take_samples(router, task.pattern);
   for (uint64_t round = 0; rounds == 0 || round < rounds; ++round) {
     std::this_thread::sleep_for(std::chrono::duration<double>(task.interval_seconds));
     const int64_t nanos = steady_nanos();
-    Samples after = take_samples(link, task.pattern);
+    Samples after = take_samples(router, task.pattern);
     std::vector<Row> rows = busiest_first(before, after);
     winsize window{};
     if (is_terminal) {

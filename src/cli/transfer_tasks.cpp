@@ -78,21 +78,21 @@ void export_value(const Task& task) {
   namespace fs = std::filesystem;
   if (task.file == "-" || (fs::exists(task.file) && !fs::is_regular_file(task.file)))
     throw std::runtime_error("an export needs the path of a regular file");
-  Link link(task.server);
-  const Reply stats = link.call({"STATS", task.key});
+  Router router(task.server);
+  const Reply stats = router.call({"STATS", task.key});
   const auto bytes = static_cast<uint64_t>(stats["memory_bytes"].integer());
   const std::string family = bytes > task.max_dump_bytes ? chunk_family(stats["type"].text) : "";
   NewFile file(task.file);
   if (family.empty()) {
-    const Reply dump = link.call({"DUMP", task.key});
+    const Reply dump = router.call({"DUMP", task.key});
     if (dump.is_null()) throw std::runtime_error(printable(task.key) + " was removed");
     file.write(dump.text);
   } else {
     Progress progress("bytes");
     for_each_dumped_chunk(
-        link, family + ".SCANDUMP", task.key, [&](auto&&, std::string_view chunk) {
+        router, family + ".SCANDUMP", task.key, [&](auto&&, std::string_view chunk) {
           // Its header would promise the next version's chunks.
-          if (file.size() == 0 && !link.call({"STATS", task.key})["rebuild_state"].is_null())
+          if (file.size() == 0 && !router.call({"STATS", task.key})["rebuild_state"].is_null())
             throw std::runtime_error("so large a filter cannot be exported during its rebuild");
           file.write(chunk);
           progress.show(file.size(), file.size(), bytes);
@@ -104,12 +104,12 @@ void export_value(const Task& task) {
 }
 
 void import_value(const Task& task) {
-  Link link(task.server);
+  Router router(task.server);
   const std::string taken = printable(task.key) + " exists: give --replace to replace it";
-  if (!task.replaces && link.call({"EXISTS", task.key}).is_yes()) throw std::runtime_error(taken);
+  if (!task.replaces && router.call({"EXISTS", task.key}).is_yes()) throw std::runtime_error(taken);
   std::error_code is_no_file;
   const uint64_t bytes = std::filesystem::file_size(task.file, is_no_file);
-  Staging staging(link);
+  Staging staging(router, task.key);
   Progress progress("bytes");
   std::string family;
   std::string whole;
@@ -129,7 +129,7 @@ void import_value(const Task& task) {
   // SCANDUMP refuses a filter that lacks its last chunks.
   family.empty() ? staging.write("RESTORE", std::array<std::string_view, 2>{"0", whole})
                  : staging.write(family + ".SCANDUMP", std::array<std::string_view, 1>{"0"});
-  if (!staging.publish(task.key, task.replaces)) throw std::runtime_error(taken);
+  if (!staging.publish(task.replaces)) throw std::runtime_error(taken);
   progress.clear();
   print(fmt::format("Imported {} from {}\n", printable(task.key), printable(task.file)));
 }

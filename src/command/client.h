@@ -13,6 +13,7 @@
 
 #include "base/alarm.h"
 #include "base/clock.h"
+#include "cluster/importer.h"
 #include "command/channels.h"
 #include "command/command_table.h"
 #include "command/transaction.h"
@@ -56,6 +57,10 @@ struct Client {
   uint64_t written_position = 0;
   // Null unless it is another server's link.
   std::unique_ptr<replication::Feed> feed = nullptr;
+  // Null unless it is another shard's link.
+  std::shared_ptr<cluster::ImportTicket> import = nullptr;
+  // It has sent READONLY, so a replica in a cluster answers its reads.
+  bool reads_replicas = false;
 
   // Fixed before the client is listed.
   Transport transport;
@@ -76,6 +81,8 @@ struct Client {
     std::atomic<bool> is_replica = false;
     // Odd from before a command on keys looks at the replication gate until its batch is over.
     std::atomic<uint64_t> turns = 0;
+    // Which slot that turn may write to. Only a long request, which is alone in its turn, tells.
+    std::atomic<Slot> written_slot = cluster::kSeveralSlots;
   } activity = {};
   std::atomic<bool> is_killed = false;
   mutable std::mutex labels_mutex = {};
@@ -134,19 +141,28 @@ class ClientList {
     for (const auto& [id, client] : clients_) visit(*client);
   }
 
-  // Returns when each command on keys that is running now has ended.
-  void await_commands() const {
+  // Returns when each command on keys that is running now has ended, or with `slots`, each that may
+  // write to them. False if the deadline came first.
+  using Time = std::chrono::steady_clock::time_point;
+  bool await_commands(const SlotSet* slots = nullptr, Time deadline = Time::max()) const {
+    constexpr std::chrono::microseconds kPollInterval{200};
+    const auto is_harmless = [&](Slot slot) {
+      return slots != nullptr && (slot < kSlotCount ? !(*slots)[slot] : slot == cluster::kNoSlot);
+    };
     std::map<uint64_t, uint64_t> running;
     for_each([&](const Client& client) {
       if (const uint64_t turns = client.activity.turns; turns % 2 != 0) running[client.id] = turns;
     });
-    for (; !running.empty(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    while (!running.empty() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(kPollInterval);
       const std::scoped_lock lock(mutex_);
       std::erase_if(running, [&](const auto& one) {
         const auto found = clients_.find(one.first);
-        return found == clients_.end() || found->second->activity.turns != one.second;
+        return found == clients_.end() || found->second->activity.turns != one.second ||
+               is_harmless(found->second->activity.written_slot);
       });
     }
+    return running.empty();
   }
 
   std::atomic<uint64_t> accepted_total = 0;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cluster/cluster.h"
 #include "command/client.h"
 #include "command/command_counters.h"
 #include "command/command_table.h"
@@ -51,6 +52,7 @@ struct ServerState {
   resp::ErrorCounts errors;
   ClientList clients;
   replication::Replication replication;
+  cluster::Cluster cluster{replication};
   Waiters waiters;
   Channels channels{client_memory};
   SlowLog slow_log;
@@ -58,6 +60,7 @@ struct ServerState {
   const UnixMillis started_at = unix_millis();
   // Set before clients are served.
   std::function<void()> request_shutdown = [] {};
+  std::function<void()> declare_instances = [] {};
 };
 
 }  // namespace winnow

@@ -67,7 +67,7 @@ Session::~Session() {
 
 bool Session::is_wait_over() const {
   if (client_.alarm) return client_.alarm->has_rung();
-  return !client_.waiter || client_.waiter->is_served() ||
+  return !client_.waiter || client_.waiter->is_served() || has_lost_slot() ||
          client_.waiter->times_out_at() <= std::chrono::steady_clock::now();
 }
 
@@ -80,6 +80,7 @@ void Session::stop_listening() {
   abandon_wait();
   client_.subscriber.reset();
   client_.feed.reset();
+  client_.import.reset();
 }
 
 bool Session::write_pushes() {
@@ -92,7 +93,7 @@ bool Session::finish_wait() {
   if (!is_wait_over()) return false;
   Waiter& waiter = *client_.waiter;
   if (waiter.cancel()) {
-    reply_.null_array();
+    has_lost_slot() ? refuse_for_lost_slot() : reply_.null_array();
   } else if (waiter.is_served()) {
     const size_t reply_start = reply_.position();
     reply_.raw(waiter.served_reply());
@@ -145,6 +146,7 @@ Session::Progress Session::run_batch(std::string_view input, bool on_event_loop)
 
   lease_now_ = 0;
   Progress progress = run_requests(batch.requests(), on_event_loop);
+  if (!on_event_loop) client_.activity.written_slot = cluster::kSeveralSlots;
   if (std::exchange(has_turn_, false))
     client_.activity.turns.store(client_.activity.turns.load(kRelaxed) + 1,
                                  std::memory_order_release);
@@ -253,7 +255,7 @@ Deferral Session::run_step(Step& step, bool on_event_loop) {
   }
   const CommandRow& command = *step.command;
   client_.activity.last_command.store(&command, kRelaxed);
-  if (const Obstacle obstacle = obstacle_to(command); obstacle != Obstacle::kNone)
+  if (const Obstacle obstacle = obstacle_to(step); obstacle != Obstacle::kNone)
     return refuse_step(step, obstacle);
   if (client_.transaction.is_open() && !command.has(kNotQueued)) {
     for (const resp::Request& request : step.run) enqueue(command, request.args);
@@ -281,15 +283,50 @@ inline bool Session::passes_gate(const CommandRow& command) {
   return !needs_lease || (server_.settings.serves_stale_data && gate_.has_whole_data);
 }
 
-inline Session::Obstacle Session::obstacle_to(const CommandRow& command) {
+Slot Session::slot_named_by(const Step& step) const {
+  const CommandRow& command = *step.command;
+  const Transaction& transaction = client_.transaction;
+  if (command.has(kRunsQueue))
+    return transaction.has_failed() ? cluster::kNoSlot : transaction.slot();
+  if (command.keys.first > 0 && command.keys.first == command.keys.last &&
+      command.keys.count_at == 0)
+    return step.key.slot;
+  Slot slot = cluster::kNoSlot;
+  command.keys.for_each(step.run.front().args, [&](std::string_view name) {
+    slot = cluster::join_slots(slot, slot_of(name));
+  });
+  return slot;
+}
+
+// Its turn has begun, so whoever stops a slot's writes will wait for it.
+inline bool Session::is_served(Slot slot, bool is_write) const {
+  if (slot == cluster::kSeveralSlots) return false;
+  if (is_write) return routes_.access[slot] == cluster::Access::kOpen;
+  return routes_.access[slot] >= cluster::Access::kReadOnly &&
+         (client_.reads_replicas || !server_.keyspace.journal().is_mirroring());
+}
+
+void Session::refuse_for_lost_slot() {
+  const std::string error = server_.cluster.refusal(slot_, false);
+  reply_.error(error.empty() ? "TRYAGAIN This slot has just moved" : error);
+}
+
+inline Session::Obstacle Session::obstacle_to(const Step& step) {
+  const CommandRow& command = *step.command;
+  slot_ = cluster::kNoSlot;
   if (needs_auth() && !command.has(kNoAuth)) return Obstacle::kUnauthenticated;
   if (client_.is_subscribed_in_resp2() && !command.has(kWhileSubscribed))
     return Obstacle::kSubscribed;
   if (server_.is_loading && command.has(kRead | kWrite | kNeedsData) && !client_.is_internal) {
     return Obstacle::kLoading;
   }
-  if (command.has(kRead | kWrite | kNeedsLease | kRunsQueue) && !passes_gate(command))
-    return Obstacle::kReplication;
+  if (command.has(kRead | kWrite | kNeedsLease | kRunsQueue)) {
+    const bool passes = passes_gate(command);
+    if (routes_.are_enforced) slot_ = slot_named_by(step);
+    if (slot_ != cluster::kNoSlot && !(passes && is_served(slot_, writes(command))))
+      return Obstacle::kSlot;
+    if (!passes) return Obstacle::kReplication;
+  }
   const Log* log = writes(command) ? server_.storage.log() : nullptr;
   return log == nullptr || log->health() == Log::Health::kSound ? Obstacle::kNone
                                                                 : Obstacle::kFailingLog;
@@ -311,8 +348,12 @@ Deferral Session::refuse_step(const Step& step, Obstacle obstacle) {
   }
   if (obstacle == Obstacle::kReplication)
     error = server_.replication.refusal(writes(*step.command));
+  if (obstacle == Obstacle::kSlot) error = server_.cluster.refusal(slot_, writes(*step.command));
   if (error.empty()) return Deferral::kToLater;
-  if (obstacle >= Obstacle::kReplication && step.command->has(kRunsQueue)) {
+  if (obstacle == Obstacle::kSlot && step.command->has(kRunsQueue)) {
+    client_.transaction.discard();
+    reply_.error(error);
+  } else if (obstacle >= Obstacle::kReplication && step.command->has(kRunsQueue)) {
     abort_transaction(error);
   } else {
     for (size_t i = 0; i < step.run.size(); ++i) refuse(error);
@@ -330,6 +371,7 @@ Deferral Session::call_handler(Step& step, bool on_event_loop) {
                         step.run.front().args.size() <= kMaxUntimedArguments;
   if (untimed_.command != step.command || !is_small) record_untimed();
 
+  if (!on_event_loop) client_.activity.written_slot = is_write ? slot_ : cluster::kNoSlot;
   KeyAccess keys(server_.keyspace, now_nanos_ / kNanosPerMilli,
                  on_event_loop ? Patience::kGivesUp : Patience::kWaits);
   Call call{*step.command, step.run, step.key, keys, reply_, client_, server_, on_event_loop};
@@ -343,6 +385,10 @@ Deferral Session::call_handler(Step& step, bool on_event_loop) {
   }
   keys.unlock();
   if (call.deferral != Deferral::kNone) return call.deferral;
+  if (!is_write && has_lost_slot()) {
+    reply_.rewind(call.reply_start);
+    for (size_t i = 0; i < step.run.size(); ++i) refuse_for_lost_slot();
+  }
   // Also if it changed nothing: what it saw must be durable before it says so.
   if (is_write && !client_.waiter) hold_until_durable(call.reply_start, step.run.size());
 
@@ -431,7 +477,7 @@ void Session::refuse(std::string_view error) {
 
 void Session::enqueue(const CommandRow& command, resp::Args args) {
   if (command.has(kRefusedInMulti)) return refuse("ERR Command not allowed inside a transaction");
-  const Status queued = client_.transaction.enqueue(command, args);
+  const Status queued = client_.transaction.enqueue(command, args, slot_);
   if (queued) return reply_.status("QUEUED");
   client_.transaction.fail();
   reply_.error(queued.error());

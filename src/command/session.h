@@ -120,10 +120,16 @@ class Session {
     kSubscribed,
     kLoading,
     kReplication,
+    kSlot,
     kFailingLog
   };
-  Obstacle obstacle_to(const CommandRow& command);
+  Obstacle obstacle_to(const Step& step);
   bool passes_gate(const CommandRow& command);
+  Slot slot_named_by(const Step& step) const;
+  bool is_served(Slot slot, bool is_write) const;
+  // For a command that has begun. Its slot has gone to another shard, and its keys may follow.
+  bool has_lost_slot() const { return !routes_.has_keys_of(slot_); }
+  void refuse_for_lost_slot();
   Deferral refuse_step(const Step& step, Obstacle obstacle);
   bool writes(const CommandRow& command) const {
     return command.has(kWrite) || (command.has(kRunsQueue) && client_.transaction.has_writes());
@@ -144,6 +150,7 @@ class Session {
 
   ServerState& server_;
   const replication::Gate& gate_ = server_.replication.gate();
+  const cluster::Routes& routes_ = server_.cluster.routes();
   Client client_;
   ByteBuffer output_;
   resp::ReplyWriter reply_;
@@ -158,6 +165,8 @@ class Session {
   bool has_turn_ = false;
   // The one in which its held writes were let through.
   uint64_t reign_ = 0;
+  // Of the present step, in a cluster.
+  Slot slot_ = cluster::kNoSlot;
 };
 
 }  // namespace winnow

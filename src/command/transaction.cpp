@@ -17,7 +17,7 @@ Status Transaction::charge(size_t bytes, size_t& account) {
   return {};
 }
 
-Status Transaction::enqueue(const CommandRow& command, resp::Args args) {
+Status Transaction::enqueue(const CommandRow& command, resp::Args args, Slot slot) {
   // It will never run, so it needs no memory.
   if (failed_) return {};
   size_t bytes = sizeof(Queued);
@@ -27,6 +27,7 @@ Status Transaction::enqueue(const CommandRow& command, resp::Args args) {
   queue_.push_back({&command, args.size()});
   has_writes_ |= command.has(kWrite);
   needs_lease_ |= command.needs_lease();
+  slot_ = cluster::join_slots(slot_, slot);
   return {};
 }
 
@@ -60,6 +61,7 @@ void Transaction::discard() {
   constexpr size_t kKeptArguments = 64;
   unwatch_all();
   open_ = failed_ = has_writes_ = needs_lease_ = false;
+  slot_ = cluster::kNoSlot;
   queue_.clear();
   arguments_.clear();
   if (arguments_.capacity() > kKeptArguments) {
@@ -81,9 +83,12 @@ bool Transaction::lock(KeyAccess& keys) const {
   return everything ? keys.lock_everything() : keys.lock(named, LockMode::kExclusive);
 }
 
-bool Transaction::watches_hold(UnixMillis now) const {
-  const auto has_expired = [now](const auto& watch) { return watch.second.value_or(now) < now; };
-  return !changed_ && std::ranges::none_of(watched_, has_expired);
+bool Transaction::watches_hold(UnixMillis now, const cluster::Routes& routes) const {
+  return !changed_ && std::ranges::none_of(watched_, [&](const auto& watch) {
+    return watch.second.value_or(now) < now ||
+           (routes.are_enforced &&
+            routes.access[slot_of(watch.first)] < cluster::Access::kReadOnly);
+  });
 }
 
 void Transaction::for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const {

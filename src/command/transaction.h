@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "cluster/routes.h"
 #include "command/command_table.h"
 #include "keyspace/key_access.h"
 
@@ -30,12 +31,14 @@ class Transaction {
   bool has_failed() const { return failed_; }
   bool has_writes() const { return has_writes_; }
   bool needs_lease() const { return needs_lease_; }
+  // In a cluster: the one that its commands name.
+  Slot slot() const { return slot_; }
   size_t size() const { return queue_.size(); }
   size_t watch_count() const { return watched_.size(); }
 
   void begin() { open_ = true; }
   void fail() { failed_ = open_; }
-  Status enqueue(const CommandRow& command, resp::Args args);
+  Status enqueue(const CommandRow& command, resp::Args args, Slot slot);
   // The caller holds the key's lock.
   Status watch(Key key, KeyAccess& keys);
 
@@ -44,8 +47,8 @@ class Transaction {
 
   // Locks all that the queue and the watches touch. It gives up as KeyAccess::lock does.
   bool lock(KeyAccess& keys) const;
-  // After lock(). False if a watched key has changed or expired.
-  bool watches_hold(UnixMillis now) const;
+  // After lock(). False if a watched key has changed, expired or gone to another shard.
+  bool watches_hold(UnixMillis now, const cluster::Routes& routes) const;
   void for_each(const std::function<void(const CommandRow&, resp::Args)>& visit) const;
 
  private:
@@ -64,6 +67,7 @@ class Transaction {
   bool failed_ = false;
   bool has_writes_ = false;
   bool needs_lease_ = false;
+  Slot slot_ = cluster::kNoSlot;
   std::vector<Queued> queue_;
   std::vector<std::string> arguments_;
   size_t queued_bytes_ = 0;

@@ -16,7 +16,7 @@ Status Validator::check(KeyAccess& keys, Key key, bool lets_go) {
   Value::Bookmark bookmark;
   for (Value::Cursor cursor = Value::kFirstPiece; !is_stopping_;) {
     const Entry* entry = keys.find(key);
-    if (entry == nullptr || entry->value() == nullptr) break;
+    if (entry == nullptr || entry->value() == nullptr || !keyspace_.slots().shows(key.name)) break;
     if (type == nullptr) type = &entry->value()->type();
     if (type != &entry->value()->type()) break;
     const auto next = entry->value()->validate_part(cursor, bookmark);

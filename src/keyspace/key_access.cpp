@@ -172,6 +172,9 @@ void KeyAccess::note_reshape(Key key, Entry& entry, std::string_view recipe) {
 }
 
 std::shared_lock<RwLock> KeyAccess::hold_off_snapshots(const Entry& entry) {
+  assert(is_exclusive());
+  // A walk over other slots would do no more than this.
+  if (!keyspace_.saved_slots_[slot_of(entry.key())]) entry.set_era(keyspace_.era());
   if (!awaits_snapshot(entry)) return {keyspace_.era_lock(), std::try_to_lock};
   keyspace_.followed_keys().follow(entry.key());
   return {};
@@ -188,6 +191,7 @@ Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
   } else {
     stripe.names.insert(key.tag, entry.get());
     keyspace_.size_.fetch_add(1, std::memory_order_relaxed);
+    keyspace_.slots_.note_added(key.slot);
   }
   Entry& installed = *entry.release();
   stripe.expiries.set(installed, deadline);
@@ -323,6 +327,16 @@ uint64_t KeyAccess::degrade_values(const std::function<bool(const Entry&)>& is_d
   return count;
 }
 
+void KeyAccess::set_ledger(const Ledger& ledger) {
+  assert(!held_.empty() && is_exclusive());
+  keyspace_.slots_.set(ledger);
+  record({}, [&](RecordWriter out) { out.plain(RecordKind::kLedger, ledger.save()); });
+}
+
+void KeyAccess::restate(std::string_view records) noexcept {  // NOLINT(bugprone-exception-escape)
+  if (is_recording()) unit_ = &thread_unit().assign(records);
+}
+
 void KeyAccess::flag_watchers(Key key) const {
   Stripe& stripe = stripe_of(key);
   const std::shared_lock lock(stripe.watchers_lock);
@@ -372,6 +386,22 @@ std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
     cursor += end - first;
   }
   return 0;
+}
+
+void KeyAccess::for_each_in_slot(Slot slot, const std::function<bool(const Entry&)>& visit) const {
+  constexpr uint32_t kTagsPerHold = NameTable::kTagCount / 16;
+  bool wants_more = true;
+  for (uint32_t i = 0; i < Keyspace::kStripesPerSlot; ++i) {
+    for (uint32_t tag = 0; tag < NameTable::kTagCount && wants_more; tag += kTagsPerHold) {
+      read_stripe(Keyspace::first_stripe_of(slot) + i, [&](const Stripe& stripe) {
+        stripe.names.for_each(tag, tag + kTagsPerHold, [&](const Entry& entry) {
+          if (wants_more && slot_of(entry.key()) == slot &&
+              !stripe.expiries.is_expired(entry, now_))
+            wants_more = visit(entry);
+        });
+      });
+    }
+  }
 }
 
 void KeyAccess::for_each_value(const Visitor& visit) const {

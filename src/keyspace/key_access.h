@@ -139,6 +139,11 @@ class KeyAccess {
   // For when writes may be lost. Gives how many values show it.
   uint64_t degrade_values(const std::function<bool(const Entry&)>& is_doubted);
 
+  // It needs any stripe, exclusively, so that whoever locks everything sees it stand still.
+  void set_ledger(const Ledger& ledger);
+  // The journal gets `records` in the place of all that this hold has recorded.
+  void restate(std::string_view records) noexcept;
+
   // For a command that changed a Value in place: note_write() once, and each change for
   // Value::apply_change if is_recording(). The shared lock is enough for changes that commute.
   bool is_recording() const { return keyspace_.journal_.is_recording(); }
@@ -167,6 +172,8 @@ class KeyAccess {
   // Visits about `count` keys and returns the next cursor; 0 starts and ends. A key that exists
   // throughout is visited exactly once. Empty if it gave up on a lock.
   std::optional<uint64_t> scan(uint64_t cursor, uint64_t count, const Visitor& visit) const;
+  // In a cluster: visits the keys of one slot, until `visit` gives false.
+  void for_each_in_slot(Slot slot, const std::function<bool(const Entry&)>& visit) const;
   // Visits the entries that hold a Value, about a hundred to each hold of a lock.
   void for_each_value(const Visitor& visit) const;
 

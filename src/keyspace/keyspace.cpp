@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -21,8 +22,8 @@ void destroy_entries(const NameTable& names) {
 
 }  // namespace
 
-Keyspace::Keyspace(const std::atomic<uint64_t>& max_memory_bytes)
-    : budget_(max_memory_bytes), hash_seed_(random_word()) {}
+Keyspace::Keyspace(const std::atomic<uint64_t>& max_memory_bytes, bool is_in_cluster)
+    : budget_(max_memory_bytes), hash_seed_(random_word()), is_in_cluster_(is_in_cluster) {}
 
 Keyspace::~Keyspace() {
   for (const Stripe& stripe : stripes_) destroy_entries(stripe.names);
@@ -76,6 +77,33 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   for (size_t i = 0; i < count; ++i) stripes_[found[i]->key->stripe].lock.unlock_shared();
 }
 
+uint64_t Keyspace::shown_size() const {
+  if (!is_in_cluster_) return size();
+  const Ledger ledger = slots_.ledger();
+  return ledger.is_of_shard() ? slots_.count(ledger.held) : size();
+}
+
+bool Keyspace::erase_slots(const SlotSet& slots) {
+  constexpr uint64_t kKeysPerScan = 1024;
+  if (is_in_cluster_ && slots_.count(slots) == 0) return true;
+  KeyAccess keys(*this, kBeforeAllDeadlines);
+  uint64_t cursor = 0;
+  do {
+    std::vector<std::string> names;
+    cursor = *keys.scan(cursor, kKeysPerScan, [&](const Entry& entry) {
+      if (slots[slot_of(entry.key())]) names.emplace_back(entry.key());
+    });
+    for (const std::string& name : names) {
+      keys.lock(key(name), LockMode::kExclusive);
+      if (journal_.is_mirroring()) return false;
+      if (!slots_.shows(name)) keys.erase(key(name));
+      keys.unlock();
+    }
+    std::this_thread::yield();
+  } while (cursor != 0);
+  return true;
+}
+
 void Keyspace::await_freeing() {
   const auto freed = std::make_shared<std::promise<void>>();
   reclaimer_.post([freed] { freed->set_value(); });
@@ -103,7 +131,7 @@ bool Keyspace::remove_expired(UnixMillis now, size_t max_steps) {
       ++idle_stripes;
       continue;
     }
-    if (journal_.is_mirroring()) return false;
+    if (journal_.is_mirroring() || slots_.is_importing()) return false;
     idle_stripes = 0;
     for (size_t steps = 0; steps < kMaxStepsPerLock && expiries.any_due(now);) {
       if (max_steps == 0) return true;
@@ -122,6 +150,7 @@ void Keyspace::remove(Key key, Entry& entry) {
   stripe.expiries.remove(entry);
   stripe.names.erase(key.tag, &entry);
   size_.fetch_sub(1, std::memory_order_relaxed);
+  slots_.note_removed(key.slot);
   dispose(&entry);
 }
 
@@ -148,6 +177,7 @@ void Keyspace::clear() {
     stripes_[i].expiries.clear();
   }
   size_ = 0;
+  slots_.note_cleared();
   expiring_ = 0;
   const std::scoped_lock lock(loans_mutex_);
   budget_.release(budget_.used() - lent_bytes_);

@@ -25,6 +25,7 @@
 #include "keyspace/issued_numbers.h"
 #include "keyspace/journal.h"
 #include "keyspace/name_table.h"
+#include "keyspace/slot_book.h"
 #include "keyspace/walk_veto.h"
 
 namespace winnow {
@@ -33,7 +34,9 @@ namespace winnow {
 struct Key {
   std::string_view name;
   uint32_t stripe = 0;
-  NameTable::Tag tag = 0;
+  uint16_t tag = 0;
+  // 0 outside a cluster.
+  Slot slot = 0;
 };
 
 // Set when a watched key is written.
@@ -45,19 +48,32 @@ class Keyspace {
   // 100-million-key server takes under a millisecond.
   static constexpr uint32_t kStripeCount = 1024;
 
-  explicit Keyspace(const std::atomic<uint64_t>& max_memory_bytes);
+  // In a cluster a slot's keys lie in so many stripes in a row. With one, the keys of a single hash
+  // tag would share one lock and one table.
+  static constexpr uint32_t kStripesPerSlot = 16;
+  static constexpr uint32_t first_stripe_of(Slot slot) {
+    return slot * kStripesPerSlot % kStripeCount;
+  }
+
+  explicit Keyspace(const std::atomic<uint64_t>& max_memory_bytes, bool is_in_cluster = false);
   Keyspace(const Keyspace&) = delete;
   Keyspace& operator=(const Keyspace&) = delete;
   ~Keyspace();
 
   Key key(std::string_view name) const {
     const uint64_t hash = xxh3_64(name, hash_seed_);
-    return {.name = name,
+    Key key{.name = name,
             .stripe = static_cast<uint32_t>(hash % kStripeCount),
-            .tag = static_cast<uint32_t>(hash >> 48U)};
+            .tag = static_cast<uint16_t>(hash >> 48U)};
+    if (is_in_cluster_) {
+      key.slot = slot_of(name);
+      key.stripe = first_stripe_of(key.slot) + (key.stripe % kStripesPerSlot);
+    }
+    return key;
   }
   MemoryBudget& budget() { return budget_; }
   Journal& journal() { return journal_; }
+  SlotBook& slots() { return slots_; }
 
   // Holds a part of the budget for a value that is built with no lock held.
   class Loan {
@@ -76,7 +92,10 @@ class Keyspace {
   // A new entry gets the present era. A snapshot starts the other one, with every stripe locked,
   // and then brings each entry over as it saves it.
   bool era() const { return era_; }
-  void start_era() { era_ = !era_; }
+  void start_era(const SlotSet& saved_slots) {
+    era_ = !era_;
+    saved_slots_ = saved_slots;
+  }
   // Held exclusively to start an era, before the stripes. Others only ever try it.
   RwLock& era_lock() { return era_lock_; }
   FollowedKeys& followed_keys() { return followed_keys_; }
@@ -85,6 +104,8 @@ class Keyspace {
 
   // These count keys that have expired but are not yet removed.
   uint64_t size() const { return size_.load(std::memory_order_relaxed); }
+  // Those of the slots that it holds.
+  uint64_t shown_size() const;
   uint64_t expiring() const { return expiring_.load(std::memory_order_relaxed); }
 
   uint64_t expired_total() const { return expired_total_.load(std::memory_order_relaxed); }
@@ -94,8 +115,12 @@ class Keyspace {
   void reset_expired_total() { expired_total_ = expired_parts_total_ = 0; }
 
   // Removes up to `max_steps` expired keys and parts of keys, and passes over busy stripes. Returns
-  // whether more may be left. A replica leaves that to its primary.
+  // whether more may be left. A replica leaves that to its primary, and an import to its source.
   bool remove_expired(UnixMillis now, size_t max_steps);
+
+  // Removes the keys of these slots, a few at a time, but for those that the ledger holds. False if
+  // the journal has begun to mirror.
+  bool erase_slots(const SlotSet& slots);
 
   // Returns when what was removed before this call is freed.
   void await_freeing();
@@ -170,7 +195,10 @@ class Keyspace {
   std::atomic<uint64_t> expired_parts_total_ = 0;
   // Random, so that a client cannot choose names that collide.
   alignas(kCacheLineBytes) uint64_t hash_seed_;
+  bool is_in_cluster_;
   bool era_ = false;
+  SlotBook slots_{is_in_cluster_};
+  SlotSet saved_slots_;
   alignas(kCacheLineBytes) FollowedKeys followed_keys_;
   WalkVeto walk_veto_;
   IssuedNumbers issued_numbers_;

@@ -16,7 +16,8 @@ void put_deadline(ByteWriter& out, Deadline deadline) {
 }  // namespace
 
 bool Record::replaces(std::string_view name) const {
-  if (kind == RecordKind::kChange || kind == RecordKind::kDeadline) return false;
+  if (kind == RecordKind::kChange || kind == RecordKind::kDeadline || kind == RecordKind::kLedger)
+    return false;
   return kind == RecordKind::kEraseAll || (has_target() && body.rest() == name) ||
          (kind != RecordKind::kCopy && key == name);
 }

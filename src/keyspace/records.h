@@ -40,6 +40,8 @@ enum class RecordKind : uint8_t {
   kReshape = 13,
   // Value::degrade.
   kDegrade = 14,
+  // The whole Ledger. It has no key.
+  kLedger = 15,
 };
 
 struct Record {
@@ -52,6 +54,7 @@ struct Record {
   bool has_header() const { return kind == RecordKind::kCreate || kind == RecordKind::kBegin; }
   // Whether the body is a second key's name.
   bool has_target() const { return kind == RecordKind::kRename || kind == RecordKind::kCopy; }
+  bool has_key() const { return kind != RecordKind::kEraseAll && kind != RecordKind::kLedger; }
   // Whether it may put another value under `name`, or none, or change a string there.
   bool replaces(std::string_view name) const;
 };

@@ -17,6 +17,8 @@
 
 namespace winnow {
 
+class ByteStream;
+
 using Words = std::span<const std::string_view>;
 
 // An error reply. The link can go on.
@@ -33,6 +35,9 @@ class ConnectionRefused : public std::runtime_error {
 // Throws the first error within it.
 Reply checked(Reply reply);
 
+// Appends one command, of `head` and then `rest`.
+void encode_command(Words head, Words rest, std::string& out);
+
 class Link {
  public:
   using Patience = std::optional<std::chrono::milliseconds>;
@@ -45,9 +50,10 @@ class Link {
 
   void set_patience(Patience patience);
 
-  // One command, of `head` and then `rest`. It is sent when enough has gathered, or by read().
+  // A command is sent when enough has gathered, or by read().
   void send(Words head, Words rest = {});
   void send(std::initializer_list<std::string_view> words) { send(Words(words)); }
+  void send_encoded(std::string_view command);
   Reply read();
   // With no other command under way. An error reply throws Refusal.
   Reply call(std::initializer_list<std::string_view> words) {
@@ -56,8 +62,6 @@ class Link {
   }
 
  private:
-  class Transport;
-
   void flush();
   // Until so many bytes are unread.
   void receive(size_t bytes);
@@ -66,7 +70,7 @@ class Link {
   [[noreturn]] void fail(std::string_view what) const;
 
   std::string name_;
-  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<ByteStream> stream_;
   std::string output_;
   std::string input_;
   size_t read_bytes_ = 0;

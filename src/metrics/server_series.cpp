@@ -98,6 +98,28 @@ void add_replication_families(replication::Replication& replication, Families& f
   for (MetricFamily* family : {&in_sync, &lag}) families.push_back(std::move(*family));
 }
 
+void add_cluster_families(cluster::Cluster& cluster, Families& families) {
+  const auto add = [&](const auto&... parts) { add_single(families, parts...); };
+  const auto figures = cluster.figures();
+  const cluster::Member::Figures& own = cluster.member().figures;
+  add(kGauge, "winnow_cluster_map_version", "The version of its slot map; 0 if it has none.",
+      figures.map_version);
+  add(kGauge, "winnow_cluster_etcd_up", "1 while it watches the map in etcd.",
+      own.reaches_store.load());
+  add(kGauge, "winnow_cluster_served_slots", "Slots that its shard serves.", figures.served_slots);
+  add(kGauge, "winnow_cluster_frozen_slots", "Slots that wait for their move to end.",
+      figures.frozen_slots);
+  add(kGauge, "winnow_cluster_missing_slots",
+      "Slots that the map has here, and whose keys are not.", figures.missing_slots);
+  add(kCounter, "winnow_cluster_moves_total", "Moves from this server that were completed.",
+      own.moves.load());
+  add(kCounter, "winnow_cluster_failed_moves_total", "Moves from this server that failed.",
+      own.failed_moves.load());
+  add(kGauge, "winnow_cluster_longest_pause_seconds",
+      "The longest that a move has stopped a slot here.",
+      static_cast<double>(own.longest_pause_nanos) / 1e9);
+}
+
 void add_command_families(const ServerState& server, Families& families) {
   MetricFamily calls{"winnow_commands_total", "Commands that have run.", kCounter, {}};
   MetricFamily times{"winnow_command_duration_seconds",
@@ -156,6 +178,7 @@ void add_server_series(ServerState& server, Families& families) {
   add_command_families(server, families);
   add_storage_families(server.storage, families);
   add_replication_families(server.replication, families);
+  if (server.settings.is_in_cluster()) add_cluster_families(server.cluster, families);
 }
 
 }  // namespace winnow::metrics

@@ -71,7 +71,7 @@ Survey take_survey(Keyspace& keyspace, size_t max_listed, std::string_view part_
   };
   InstanceReader reader;
   KeyAccess(keyspace, unix_millis()).for_each_value([&](const Entry& entry) {
-    if (!entry.key().contains(part_of_name)) return;
+    if (!entry.key().contains(part_of_name) || !keyspace.slots().shows(entry.key())) return;
     Instance instance = reader.read(entry);
     const Rank rank{urgency_of(instance), instance[Figure::kMemoryBytes], xxh3_64(entry.key())};
     for (auto i = static_cast<size_t>(rank.concern); i < kConcerns; ++i)

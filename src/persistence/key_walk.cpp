@@ -15,16 +15,21 @@ constexpr int kMaxLockAttempts = 1000;
 
 }  // namespace
 
-KeyWalk::KeyWalk(Keyspace& keyspace) : keyspace_(keyspace) {
+KeyWalk::KeyWalk(Keyspace& keyspace, const SlotSet* slots) : keyspace_(keyspace), slots_(slots) {
   const std::scoped_lock era_lock(keyspace_.era_lock());
   for (int attempt = 0;; ++attempt) {
     KeyAccess keys(keyspace_, kBeforeAllDeadlines,
                    attempt < kMaxLockAttempts ? Patience::kGivesUp : Patience::kWaits);
     // Parallel adds go on. The walk sees one that is not in changes(), since it has set its bits.
     if (keys.lock_everything(LockMode::kShared)) {
-      changes_.emplace(keyspace_.journal(), Journal::Reader::Use::kWalk);
+      start_ = keyspace_.journal().position();
+      if (slots_ == nullptr) {
+        changes_.emplace(keyspace_.journal(), Journal::Reader::Use::kWalk);
+        ledger_ = keyspace_.slots().ledger();
+      }
       keyspace_.walk_veto().start_walk();
-      keyspace_.start_era();
+      if (keyspace_.slots().is_importing()) keyspace_.walk_veto().cast();
+      keyspace_.start_era(slots_ != nullptr ? *slots_ : SlotSet().set());
       return;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -32,12 +37,15 @@ KeyWalk::KeyWalk(Keyspace& keyspace) : keyspace_(keyspace) {
 }
 
 bool KeyWalk::step(std::string* out) {
+  if (ledger_ && ledger_->is_of_shard() && out != nullptr)
+    RecordWriter(*out, {}).plain(RecordKind::kLedger, ledger_->save());
+  ledger_.reset();
   FollowedKeys& all_followed = keyspace_.followed_keys();
   if (!followed_) {
     if (auto origin = all_followed.any_origin()) followed_ = Followed{std::move(*origin)};
   }
   if (followed_) {
-    if (follow(out)) {
+    if (follow(wants(followed_->origin) ? out : nullptr)) {
       all_followed.forget(followed_->origin);
       followed_.reset();
     }
@@ -54,7 +62,7 @@ void KeyWalk::scan(std::string* out) {
   FollowedKeys& all_followed = keyspace_.followed_keys();
   scan_cursor_ = keys.scan(*scan_cursor_, kKeysPerScan, [&](const Entry& entry) {
     if (!keys.awaits_snapshot(entry) || all_followed.is_followed(entry.key())) return;
-    if (out != nullptr) {
+    if (out != nullptr && wants(entry.key())) {
       if (entry.memory_bytes() > kMaxScannedBytes) return all_followed.follow(entry.key());
       RecordWriter(*out, entry.key()).entry(keys.deadline(keys.key(entry.key()), entry), entry);
     }

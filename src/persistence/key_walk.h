@@ -5,7 +5,8 @@
 // changes() over them gives the exact keyspace, because records state results. What is created
 // later is only in changes().
 //
-// One walk runs at a time, and must reach its end before the next begins.
+// One walk runs at a time, and must reach its end before the next begins. One that begins during an
+// import is vetoed at once, since a value that is half loaded cannot be saved.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +19,11 @@ namespace winnow {
 
 class KeyWalk {
  public:
-  explicit KeyWalk(Keyspace& keyspace);
+  explicit KeyWalk(Keyspace& keyspace) : KeyWalk(keyspace, nullptr) {}
+  // With `slots`, it saves only their keys, and has no changes(): they are the log from start() on.
+  KeyWalk(Keyspace& keyspace, const SlotSet* slots);
 
+  uint64_t start() const { return start_; }
   Journal::Reader& changes() { return *changes_; }
   // Appends about a piece's worth, or less. False at the end.
   bool save_some(std::string& out) { return step(&out); }
@@ -34,6 +38,7 @@ class KeyWalk {
     Value::Bookmark bookmark = {};
   };
 
+  bool wants(std::string_view name) const { return slots_ == nullptr || (*slots_)[slot_of(name)]; }
   bool step(std::string* out);
   void scan(std::string* out);
   // Each gives whether the followed key is finished.
@@ -41,6 +46,10 @@ class KeyWalk {
   bool save_part(const Entry& entry, Deadline deadline, std::string& out);
 
   Keyspace& keyspace_;
+  const SlotSet* slots_;
+  uint64_t start_ = 0;
+  // Until it is saved.
+  std::optional<Ledger> ledger_;
   std::optional<Journal::Reader> changes_;
   std::optional<uint64_t> scan_cursor_ = 0;
   std::optional<Followed> followed_;

@@ -19,6 +19,8 @@ inline constexpr const char* kReceivedName = "received";
 // than the log.
 inline constexpr const char* kRoleName = "role";
 inline constexpr const char* kLineageName = "lineage";
+// The newest map of its cluster that the server has seen.
+inline constexpr const char* kSlotMapName = "slot-map";
 
 std::string segment_name(uint64_t position);
 // Where a file is written before it takes its name.

@@ -179,7 +179,8 @@ void Log::commit() {
     lack_of_room = error.what();
   }
   // Only a sync shows that a disk works again.
-  syncs_first_ || !is_kept_ || health() == Health::kStuck ? sync_now() : sync_if_due();
+  const bool must_sync = syncs_first_ || insists_on_syncs_ || health() == Health::kStuck;
+  must_sync || !is_kept_ ? sync_now() : sync_if_due();
   released_.store(segment_->end_position(), std::memory_order_release);
   release(lack_of_room.empty() ? Health::kSound : Health::kFull, lack_of_room);
 }

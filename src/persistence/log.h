@@ -58,6 +58,8 @@ class Log {
   // Starts a commit group. `done` is called once, on any thread, when `position` is released or
   // the log is stuck.
   void await(uint64_t position, std::function<void()> done);
+  // While this is on, a position is released only after its sync, also with kEverySecond.
+  void insist_on_syncs(bool insists) { insists_on_syncs_ = insists; }
   // For changes that nobody awaits.
   void wake();
   // For a published snapshot's cut. Returns when the segment that starts there is in use, or the
@@ -112,6 +114,7 @@ class Log {
   // A running average, of the syncs that replies wait for.
   Clock::duration sync_time_{};
 
+  std::atomic<bool> insists_on_syncs_ = false;
   std::atomic<uint64_t> released_ = 0;
   std::atomic<uint64_t> saved_position_ = 0;
   std::atomic<Health> health_ = Health::kSound;

@@ -34,6 +34,13 @@ void forget_lineage(Directory& directory) {
 void start_anew(Directory& directory, Keyspace& keyspace, Recovered& recovered,
                 const std::atomic<bool>& is_cancelled) {
   forget_lineage(directory);
+  if (Ledger ledger = keyspace.slots().ledger(); keyspace.slots().is_importing()) {
+    keyspace.erase_slots(ledger.moving);
+    ledger.end_move();
+    KeyAccess keys(keyspace, kBeforeAllDeadlines);
+    keys.lock_everything();
+    keys.set_ledger(ledger);
+  }
   const uint64_t history = recovered.end.history;
   const uint64_t position = recovered.end.position + 1;
   keyspace.journal().advance(position - keyspace.journal().position());

@@ -130,8 +130,29 @@ Status Replayer::mirror(const Journal::Block& units) {
     uncopied = in.rest();
   }
   if (!for_walk.empty()) for_walk += uncopied;
-  keyspace_.journal().mirror(
-      units, for_walk.empty() ? units : std::make_shared<std::string>(std::move(for_walk)));
+  Journal::Block walked = units;
+  if (!for_walk.empty()) walked = std::make_shared<const std::string>(std::move(for_walk));
+  keyspace_.journal().mirror(units, walked);
+  return {};
+}
+
+Status Replayer::import(std::string_view records, const SlotSet& slots) {
+  KeyAccess keys(keyspace_, kBeforeAllDeadlines);
+  std::vector<Key> named;
+  for (ByteReader in(records); !in.rest().empty(); keys.unlock()) {
+    const std::string_view rest = in.rest();
+    const auto record = read_record(in);
+    if (!record) return cut_short();
+    named.clear();
+    add_keys(*record, keys, named);
+    if (!record->has_key() || !std::ranges::all_of(named, [&](Key key) { return slots[key.slot]; }))
+      return refusal_of(*record, {"its slot is not moving"});
+    named.size() == 1 ? keys.lock(named.front(), LockMode::kExclusive)
+                      : keys.lock(named, LockMode::kExclusive);
+    if (const Status applied = apply_record(*record, Base::kWalked, keys); !applied)
+      return refusal_of(*record, applied.error());
+    keys.restate(rest.substr(0, rest.size() - in.rest().size()));
+  }
   return {};
 }
 
@@ -155,6 +176,12 @@ Status Replayer::apply_record(Record record, Base base, KeyAccess& keys) {
     keys.erase_everything();
     return {};
   }
+  if (record.kind == RecordKind::kLedger) {
+    const auto ledger = Ledger::load(record.body);
+    if (!ledger) return ledger.error();
+    keys.set_ledger(*ledger);
+    return {};
+  }
   if (record.kind == RecordKind::kDerive) return derive(record.body, key, keys);
   if (record.kind == RecordKind::kString) {
     const Deadline deadline = read_deadline(record.body);
@@ -162,6 +189,7 @@ Status Replayer::apply_record(Record record, Base base, KeyAccess& keys) {
   }
   if (record.has_header()) return create(record, key, keys);
   if (Entry* entry = keys.find(key)) return apply_to_entry(record, key, *entry, keys);
+  if (base == Base::kExact && keyspace_.slots().is_importing()) base = Base::kWalked;
   if (base == Base::kExact) return Error{"the key is missing"};
   // What took the target's place was removed in its turn. A repair keeps the target instead.
   if (base == Base::kWalked && record.has_target()) keys.erase(keys.key(record.body.rest()));

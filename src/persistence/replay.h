@@ -27,6 +27,9 @@ class Replayer {
   // Applies a primary's units at one stroke, and commits them to a journal that is mirroring. After
   // an error the keys are in no state that any position describes.
   Status mirror(const Journal::Block& units);
+  // Applies what another shard's KeyWalk saved, and its changes, and commits them as they are. The
+  // ledger says that it is importing, and only keys of `slots` are taken.
+  Status import(std::string_view records, const SlotSet& slots);
   // For bytes that may be wrong anywhere: gives stand-ins to the values that they seem to name.
   void guess_lost_values(std::string_view bytes);
   enum class Doubted : uint8_t { kAll, kThoseThatClaimToBeUpToDate };

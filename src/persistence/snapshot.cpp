@@ -79,7 +79,7 @@ void write_contents(KeyWalk& walk, SnapshotFile& file, const WalkVeto& veto,
   int64_t allowed_bytes = 0;
   for (bool has_more = true; has_more;) {
     if (is_cancelled) throw StorageError("the server is stopping");
-    has_more = walk.save_some(contents);
+    if (!veto.is_cast()) has_more = walk.save_some(contents);
     if (veto.is_cast()) throw SnapshotVetoed();
     if (has_more && contents.size() < kFrameBytes) continue;
     if (!contents.empty()) file.write(FrameKind::kContents, contents);

@@ -19,7 +19,7 @@ struct SavedSnapshot {
 // The keyspace's WalkVeto has ended it.
 class SnapshotVetoed : public StorageError {
  public:
-  SnapshotVetoed() : StorageError("replication has overtaken the snapshot") {}
+  SnapshotVetoed() : StorageError("replication or an import has overtaken the snapshot") {}
 };
 
 // The new snapshot is durable on return. If this throws, the old one may still be in its place.

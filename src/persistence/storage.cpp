@@ -18,7 +18,7 @@ namespace {
 // After a failure, automatic snapshots wait twice as long each time.
 constexpr std::chrono::seconds kFirstRetryDelay{1};
 constexpr std::chrono::seconds kLongestRetryDelay{300};
-constexpr std::chrono::milliseconds kReplacingPollInterval{10};
+constexpr std::chrono::milliseconds kPollInterval{10};
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -188,7 +188,8 @@ void Storage::claim_directory() {
 
 Status Storage::save(bool was_requested) {
   while (true) {
-    while (is_replacing_ && !is_cancelled_) std::this_thread::sleep_for(kReplacingPollInterval);
+    while ((is_replacing_ || keyspace_.slots().is_importing()) && !is_cancelled_)
+      std::this_thread::sleep_for(kPollInterval);
     try {
       write_and_publish(was_requested);
       return {};
@@ -289,6 +290,7 @@ void Storage::load_received() {
   KeyAccess keys(keyspace_, kBeforeAllDeadlines);
   keys.lock_everything();
   keys.erase_everything();
+  keys.set_ledger({});
   keys.unlock();
   // Or the old and the new data would be in memory together.
   keyspace_.await_freeing();
@@ -301,6 +303,18 @@ void Storage::load_received() {
   const std::scoped_lock lock(mutex_);
   log_bytes_base_ = keeps_log() ? log_->written_bytes() : 0;
   note_snapshot(*recovered.snapshot);
+}
+
+void Storage::walk_slots(const SlotSet& slots, const std::function<void(KeyWalk&)>& use) {
+  const std::scoped_lock files_lock(files_mutex_);
+  if (is_cancelled_) throw StorageError("the server is stopping");
+  KeyWalk walk(keyspace_, &slots);
+  try {
+    use(walk);
+  } catch (...) {
+    for (bool has_more = true; has_more && !is_cancelled_;) has_more = walk.skip_some();
+    throw;
+  }
 }
 
 std::string Storage::read_note(const std::string& name) {

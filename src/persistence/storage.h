@@ -5,12 +5,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "persistence/key_walk.h"
 #include "persistence/log.h"
 #include "persistence/recovery.h"
 #include "settings/settings.h"
@@ -55,7 +57,7 @@ class Storage {
   // The snapshot begins after this call. Empty if one that was requested is still to finish.
   std::optional<std::future<Status>> request_snapshot();
 
-  // For replication. These throw StorageError.
+  // For replication and the cluster. These throw StorageError.
 
   // From now on there is a log, and the backlog holds at least repl-backlog-size of it.
   void keep_backlog();
@@ -72,6 +74,8 @@ class Storage {
   // Makes that file the only data, and loads it. The journal is mirroring, and no command uses a
   // key. Once the old data has gone, a failure ends the process, and a start goes on from there.
   void replace_data(File& received);
+  // Gives `use` a walk over these slots, between two snapshots.
+  void walk_slots(const SlotSet& slots, const std::function<void(KeyWalk&)>& use);
   // A small file of text. The first is empty if there is none.
   std::string read_note(const std::string& name);
   void write_note(const std::string& name, std::string_view text);

@@ -15,7 +15,8 @@ class ErrorCounts {
   // The first also takes the errors that have no code, as some of RedisBloom's.
   static constexpr auto kCodes = std::to_array<std::string_view>(
       {"ERR", "WRONGTYPE", "OOM", "MISCONF", "LOADING", "NOAUTH", "WRONGPASS", "NOPROTO",
-       "EXECABORT", "BUSYKEY", "READONLY", "NOREPLICAS", "MASTERDOWN"});
+       "EXECABORT", "BUSYKEY", "READONLY", "NOREPLICAS", "MASTERDOWN", "MOVED", "CROSSSLOT",
+       "TRYAGAIN", "CLUSTERDOWN"});
 
   void add(std::string_view message) {
     const auto* code = std::ranges::find(kCodes, message.substr(0, message.find(' ')));

@@ -28,6 +28,9 @@ Status create_instance(ServerState& server, const std::string& line, std::set<st
   }
   if (command->accepts(words->size())) {
     if (!names.insert((*words)[1]).second) return Error{"its key is declared twice"};
+    const cluster::Routes& routes = server.cluster.routes();
+    if (routes.are_enforced && routes.access[slot_of((*words)[1])] != cluster::Access::kOpen)
+      return {};
     if (exists(server.keyspace, (*words)[1])) return {};
   }
   Session session(server, {});
@@ -35,6 +38,7 @@ Status create_instance(ServerState& server, const std::string& line, std::set<st
   std::ignore = session.admit();
   session.run_long_request(line + '\n');
   const std::string_view reply = session.await_output();
+  if (reply.empty()) return Error{"its slot has begun to move"};
   if (!reply.starts_with('+')) return Error{printable(reply.substr(1, reply.size() - 3))};
   spdlog::info("Created {}", printable((*words)[1]));
   return {};

@@ -15,11 +15,13 @@
 #include <utility>
 #include <vector>
 
+#include "base/host_port.h"
 #include "net/connection.h"
 #include "net/event_loop.h"
 #include "net/http.h"
 #include "net/listener.h"
 #include "server/dialer.h"
+#include "server/etcd_store.h"
 #include "server/instances.h"
 
 namespace winnow {
@@ -61,6 +63,7 @@ class Server {
     }
     if (settings_.replicates_over_tls && settings_.tls_port == 0)
       return Error{"tls-replication needs tls-port"};
+    if (const Status prepared = prepare_cluster(); !prepared) return prepared.error();
     if (settings_.tls_port != 0) {
       auto tls = net::TlsAcceptor::create(settings_);
       if (!tls) return tls.error();
@@ -86,6 +89,7 @@ class Server {
 
   Status run() {
     state_.request_shutdown = [this] { control_.stop(); };
+    state_.declare_instances = [this] { declare_late(); };
     signals_.async_wait([this](error_code, int signal) {
       spdlog::info("Received {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
       control_.stop();
@@ -115,10 +119,30 @@ class Server {
   }
 
  private:
+  // Clients, the other shards and its own primary must all know a server by one address.
+  Status prepare_cluster() {
+    if (!settings_.is_in_cluster()) return {};
+    if (settings_.announced_host.empty()) {
+      const auto addresses = net::resolve_hosts(settings_.bind);
+      if (!addresses) return addresses.error();
+      if (addresses->front().is_unspecified())
+        return Error{"in a cluster, a server that binds every address needs replica-announce-ip"};
+      settings_.announced_host = addresses->front().to_string();
+    }
+    const uint64_t port = state_.replication.node().standing().port;
+    if (port == 0) return Error{"a cluster needs a TCP port, or with tls-replication a TLS port"};
+    address_ = HostPort{settings_.announced_host, static_cast<uint16_t>(port)}.text();
+    auto store = make_etcd_store(settings_);
+    if (!store) return store.error();
+    map_store_ = std::move(*store);
+    return {};
+  }
+
   // On a thread of its own.
   void load() {
     Status loaded = state_.storage.load();
     if (loaded) loaded = state_.replication.start();
+    if (loaded && map_store_) loaded = state_.cluster.start(std::move(map_store_), address_);
     has_declared_ = state_.replication.may_write();
     if (loaded && has_declared_) loaded = create_declared_instances(state_);
     state_.is_loading = !loaded;
@@ -138,10 +162,11 @@ class Server {
     metrics_loop_.stop();
     state_.storage.cancel();
     if (loader_.valid()) loader_.wait();
+    state_.cluster.stop();
     state_.replication.stop();
     background_.finish();
     http_.finish();
-    state_.request_shutdown = [] {};
+    state_.request_shutdown = state_.declare_instances = [] {};
     const Status closed = state_.storage.close();
     return closed ? closed : Error{"the log was not sealed: " + closed.error().message};
   }
@@ -193,17 +218,16 @@ class Server {
                         });
   }
 
-  // For a server that could not write when it started.
+  // For a server that could not write when it started, or had no slots.
   void declare_late() {
-    background_.post([this] {
-      if (const Status created = create_declared_instances(state_); !created)
-        spdlog::error("{}", created.error().message);
-    });
+    if (const Status created = create_declared_instances(state_); !created)
+      spdlog::error("{}", created.error().message);
   }
 
   void sweep() {
     const bool may_write = state_.replication.may_write();
-    if (may_write && !std::exchange(has_declared_, true)) declare_late();
+    if (may_write && !std::exchange(has_declared_, true))
+      background_.post(state_.declare_instances);
     const bool is_behind =
         may_write && state_.keyspace.remove_expired(unix_millis(), kMaxStepsPerSweep);
     state_.storage.tick();
@@ -228,6 +252,8 @@ class Server {
   EventLoop metrics_loop_{"winnow-metrics"};
   net::HttpService http_{state_};
   Background background_{kBackgroundThreads};
+  std::string address_;
+  std::unique_ptr<cluster::MapStore> map_store_;
   std::future<void> loader_;
   Status load_outcome_;
   bool has_declared_ = false;

@@ -45,6 +45,8 @@ struct Settings {
   // The bounds that Redis clients know from BF.RESERVE.
   static constexpr uint64_t kMaxFilterCapacity = uint64_t{1} << 30U;
 
+  bool is_in_cluster() const { return !etcd_urls.empty(); }
+
   std::string config_file;
   // Commands from the config file that each create a key.
   std::vector<std::string> instances;
@@ -79,6 +81,15 @@ struct Settings {
   uint64_t announced_port = 0;
   bool replicates_over_tls = false;
   Password masterauth;
+
+  // Empty outside a cluster.
+  std::string etcd_urls;
+  std::string cluster_name = "winnow";
+  std::string etcd_ca_cert_file;
+  std::string etcd_cert_file;
+  std::string etcd_key_file;
+  std::string etcd_user;
+  Password etcd_password;
 
   Password requirepass;
   std::string requirepass_file;

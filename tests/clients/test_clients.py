@@ -1,8 +1,6 @@
 """Stock clients with their default settings. PYTHONPATH picks another redis-py."""
 
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import redis
@@ -139,9 +137,7 @@ def test_redis_py_everything_else(start):
 
 
 @pytest.mark.full
-def test_node_redis_and_ioredis(server, tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "node", tmp_path / "node")
-    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=folder,
-                   check=True, timeout=300)
-    subprocess.run(["node", "clients.mjs", str(server.port)], cwd=folder, check=True, timeout=60)
+def test_node_redis_and_ioredis(server, node_clients):
+    subprocess.run(["node", "clients.mjs", str(server.port)], cwd=node_clients, check=True,
+                   timeout=60)
     assert server.client()("EXISTS", "node-redis", "ioredis") == 2

@@ -13,10 +13,11 @@ FAR = 9_000_000_000_000
 MAX_ROWS = 300
 
 
-def add_ballast(client):
-    client("ZRESERVE", SHARED_SET, "SHARDS", 4)
-    client("ZADD", SHARED_SET, *(word for i in range(BALLAST) for word in (i, f"ballast {i}")))
-    client.send(b"".join(encode("TRIE.SET", SHARED_TRIE, i, "v") for i in range(BALLAST)))
+def add_ballast(client, tag=""):
+    members = (word for i in range(BALLAST) for word in (i, f"ballast {i}"))
+    client("ZRESERVE", tag + SHARED_SET, "SHARDS", 4)
+    client("ZADD", tag + SHARED_SET, *members)
+    client.send(b"".join(encode("TRIE.SET", tag + SHARED_TRIE, i, "v") for i in range(BALLAST)))
     assert [client.read() for _ in range(BALLAST)] == [1] * BALLAST
 
 

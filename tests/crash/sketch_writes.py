@@ -12,7 +12,7 @@ class SketchWrites:
         self.number, self.random = number, random
         self.count_mins, self.hyperloglogs, self.digests = (
             [f"{number}:{kind}{i}" for i in range(2)] for kind in ("cms", "hll", "digest"))
-        self.top = f"{number}:top"
+        self.top, self.scratch = f"{number}:top", f"{number}:expected"
         self.keys = {*self.count_mins, *self.hyperloglogs, *self.digests, self.top, SHARED}
         self.last_number = 0
 
@@ -85,10 +85,10 @@ class SketchWrites:
             return (client("GET", key) or b"")[16:]
 
         def holds_items(key):
-            client("DEL", "expected")
+            client("DEL", self.scratch)
             if key in model:
-                client("PFADD", "expected", *model[key])
-            return registers(key) == registers("expected")
+                client("PFADD", self.scratch, *model[key])
+            return registers(key) == registers(self.scratch)
 
         def summary(key):
             count = client.stats(key)["items"]

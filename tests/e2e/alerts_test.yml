@@ -271,3 +271,34 @@ tests:
             exp_annotations:
               summary: Replica r:1 falls ever further behind p.
               runbook_url: docs/runbooks.md#replica-lagging
+
+  - name: A usual freeze is no alert, but one that lasts is
+    interval: 1m
+    input_series:
+      - {series: 'winnow_cluster_frozen_slots{instance="p"}', values: '0 512 0x2 512x15'}
+      - {series: 'winnow_cluster_missing_slots{instance="p"}', values: '0x4 9x15'}
+      - {series: 'winnow_cluster_etcd_up{instance="p"}', values: '1x4 0x15'}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: WinnowSlotsFrozen
+      - eval_time: 15m
+        alertname: WinnowSlotsFrozen
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: p}
+            exp_annotations:
+              summary: A move has left slots frozen on p.
+              runbook_url: docs/runbooks.md#slots-frozen
+      - eval_time: 15m
+        alertname: WinnowSlotsMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: p}
+            exp_annotations:
+              summary: The map has slots on p, which lacks their keys.
+              runbook_url: docs/runbooks.md#slots-missing
+      - eval_time: 15m
+        alertname: WinnowEtcdUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: p}
+            exp_annotations:
+              summary: Winnow on p cannot watch the slot map.
+              runbook_url: docs/runbooks.md#etcd-unreachable

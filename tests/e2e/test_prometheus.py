@@ -10,6 +10,7 @@ import urllib.parse
 import pytest
 
 from harness import ODD_KEYS, ROOT, fetch, free_ports, wait_until
+from shards import Shards
 
 CONFIG = ROOT / "config"
 
@@ -71,10 +72,11 @@ def test_each_alert_has_its_runbook_and_a_unit_test():
         headings)
 
 
-def test_the_rules_and_the_docs_name_the_series_that_there_are(start, server, client):
+def test_the_rules_and_the_docs_name_the_series_that_there_are(start, server, client, tmp_path):
     add_replica(start, server)
     use_everything(client)
-    served = set(re.findall(r"^# TYPE (\w+)", server.get(), re.M))
+    with Shards(tmp_path) as shards:
+        served = set(re.findall(r"^# TYPE (\w+)", server.get() + shards.add().server.get(), re.M))
     assert set(re.findall(r"\bwinnow_\w+", (CONFIG / "alerts.yml").read_text())) <= served
     page = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in served if not re.search(

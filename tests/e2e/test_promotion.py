@@ -269,7 +269,7 @@ def test_the_former_primary_is_known_by_any_name(form):
 
 def test_a_replica_that_was_replaced_while_away_degrades_when_it_learns_so(tmp_path):
     with Group(tmp_path) as group:
-        primary, replaced = group.form(1, *LEASE, is_relayed=False)
+        primary, replaced = group.form(1, *LEASE, relays=False)
         add(primary, "first")
         replaced.server.kill()
         newcomer = group.add(follows=primary)

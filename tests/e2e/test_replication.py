@@ -257,7 +257,7 @@ def test_bad_requests_are_refused_by_name(group):
 @pytest.mark.full
 @pytest.mark.parametrize("durability", ["always", "none"])
 def test_a_full_sync_of_a_gigabyte_under_writes_takes_little_memory(group, durability):
-    primary = group.add("--durability", durability, is_relayed=False)
+    primary = group.add("--durability", durability, relays=False)
     client = primary.server.client()
     assert client("BF.RESERVE", "f", 0.01, 800_000_000) == b"OK"
     assert client("MEMORY", "USAGE", "f") > 10**9
@@ -269,7 +269,7 @@ def test_a_full_sync_of_a_gigabyte_under_writes_takes_little_memory(group, durab
     try:
         wait_until(lambda: client("BF.CARD", "f") > 1_000_000)
         before = most = primary.server.resident_bytes()
-        replica = group.add("--durability", durability, follows=primary, is_relayed=False)
+        replica = group.add("--durability", durability, follows=primary, relays=False)
 
         def is_synced():
             nonlocal most

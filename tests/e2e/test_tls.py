@@ -7,18 +7,6 @@ import redis
 from harness import Client, cli, encode, free_ports, wait_until
 
 
-@pytest.fixture(scope="module")
-def pems(tmp_path_factory):
-    """Two certificates for localhost, each signed by its own key."""
-    folder = tmp_path_factory.mktemp("pems")
-    for name in ["server", "client"]:
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                        "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={name}", "-addext",
-                        "subjectAltName=DNS:localhost", "-keyout", f"{name}.key", "-out",
-                        f"{name}.crt"], cwd=folder, check=True, capture_output=True)
-    return folder
-
-
 @pytest.fixture
 def start_tls(start, pems):
     def start_server(*flags):

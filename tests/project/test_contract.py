@@ -93,3 +93,10 @@ def test_stored_dumps_still_open(client, vector):
         assert client(*vector["question"].split()) == vector["answer"]
     elif time.time() < vector.get("holds_until", math.inf):
         assert set(client(vector["ask"], "k", *vector["holds"])) == {1}
+
+
+def test_the_part_of_an_item():
+    for vector in VECTORS["parts"]:
+        digest = xxhash.xxh3_64_intdigest(vector["item"].encode(), 0x7061727473)
+        assert (f"{digest:016x}", digest % 7, digest % 1024) == (
+            vector["hash_hex"], vector["of_7"], vector["of_1024"])

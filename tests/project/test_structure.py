@@ -5,7 +5,8 @@ from harness import BIN, ROOT
 
 # A folder may include those before it.
 LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "persistence",
-          "replication", "command", "types", "metrics", "net", "link", "server", "cli", "bench"]
+          "replication", "cluster", "command", "types", "metrics", "net", "link", "server", "cli",
+          "bench"]
 
 
 def includes():

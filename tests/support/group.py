@@ -163,10 +163,11 @@ class Group:
             elif member.server.process.returncode != -signal.SIGKILL:
                 member.server.stop()
 
-    def add(self, *flags, follows=None, is_relayed=True):
+    def add(self, *flags, follows=None, relays=None):
+        """`relays` takes the network's place. With False there are none."""
         if follows:
             flags = [*flags, "--replicaof", f"127.0.0.1:{follows.public}"]
-        self.members.append(Member(self.network if is_relayed else None,
+        self.members.append(Member(self.network if relays is None else relays,
                                    self.folder / f"member-{len(self.members)}.log", flags))
         return self.members[-1]
 

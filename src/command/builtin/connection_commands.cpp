@@ -49,7 +49,7 @@ void reply_with_greeting(Call& call) {
   reply.integer(reply.is_resp3() ? 3 : 2);
   reply.bulk("id");
   reply.count(call.client.id);
-  text_field("mode", "standalone");
+  text_field("mode", mode_of(call.server));
   text_field("role", call.server.replication.node().role().is_replica() ? "replica" : "master");
   reply.bulk("modules");
   reply_with_modules(call);
@@ -108,6 +108,7 @@ void quit(Call& call) {
 void reset(Call& call) {
   call.client.transaction.discard();
   call.client.subscriber.reset();
+  call.client.reads_replicas = false;
   call.client.set_label(&ClientLabels::name, "");
   call.client.is_authenticated = !call.server.settings.requirepass.is_set();
   set_resp3(call, false);

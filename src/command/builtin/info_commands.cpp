@@ -42,7 +42,7 @@ void server_section(const Call& call, InfoText& info) {
   const int64_t uptime_seconds = (call.keys.now() - server.started_at) / 1000;
   info.field("redis_version", kRedisVersion);
   info.field("winnow_version", winnow_version());
-  info.field("redis_mode", "standalone");
+  info.field("redis_mode", mode_of(server));
   info.field("arch_bits", sizeof(void*) * 8);
   info.field("simd_target", simd_target());
   info.field("threads", server.settings.threads);
@@ -167,10 +167,12 @@ void command_stats_section(const Call& call, InfoText& info) {
   }
 }
 
-void cluster_section(const Call& /*call*/, InfoText& info) { info.field("cluster_enabled", 0); }
+void cluster_section(const Call& call, InfoText& info) {
+  info.field("cluster_enabled", call.server.settings.is_in_cluster() ? 1 : 0);
+}
 
 void keyspace_section(const Call& call, InfoText& info) {
-  if (const uint64_t keys = call.server.keyspace.size(); keys != 0) {
+  if (const uint64_t keys = call.server.keyspace.shown_size(); keys != 0) {
     info.field("db0",
                fmt::format("keys={},expires={},avg_ttl=0", keys, call.server.keyspace.expiring()));
   }

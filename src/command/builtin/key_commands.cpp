@@ -76,6 +76,7 @@ void reply_with_keys(Call& call, const KeyFilter& filter, uint64_t cursor, uint6
   std::vector<std::string> names;
   size_t bytes = 0;
   const auto next = call.keys.scan(cursor, count, [&](const Entry& entry) {
+    if (!call.server.keyspace.slots().shows(entry.key())) return;
     if (filter.type && !equals_ignoring_case(*filter.type, redis_type_name(entry))) return;
     if (!glob_match(filter.pattern, entry.key())) return;
     call.reply.require_room(bytes += sizeof(std::string) + entry.key().size());

@@ -17,18 +17,10 @@ using replication::Feed;
 using replication::Millis;
 using replication::Standing;
 
-// Runs `work` off the event loop, and turns its failure into the reply.
 template <class Work>
 void with_disk(Call& call, Work work) {
-  if (!call.server.replication.is_started())
-    return call.reply.error("ERR replication is not running");
-  if (call.move_to_background_if(true)) return;
-  try {
-    work();
-  } catch (const std::runtime_error& error) {
-    call.reply.rewind(call.reply_start);
-    call.reply.error(fmt::format("ERR {}", error.what()));
-  }
+  call.server.replication.is_started() ? run_slow_work(call, work)
+                                       : call.reply.error("ERR replication is not running");
 }
 
 std::string address_of(std::string_view host, std::string_view port) {

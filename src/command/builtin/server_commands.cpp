@@ -8,12 +8,14 @@
 namespace winnow {
 namespace {
 
-void dbsize(Call& call) { call.reply.count(call.server.keyspace.size()); }
+void dbsize(Call& call) { call.reply.count(call.server.keyspace.shown_size()); }
 
 void flush(Call& call) {
   ArgReader args(call.args, 1);
   if (!args.take("async")) args.take("sync");
   if (args.more()) return call.reply.error(kSyntaxError);
+  if (call.server.keyspace.slots().ledger().phase != Ledger::Phase::kIdle)
+    return call.reply.error("TRYAGAIN Slots are moving to or from this shard");
   call.keys.erase_everything();
   call.reply.ok();
 }

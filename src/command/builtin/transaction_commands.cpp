@@ -82,7 +82,7 @@ void exec(Call& call) {
   if (call.try_again_soon_if(must_wait_for_snapshot(call))) return;
   if (call.is_on_event_loop && call.move_to_background_if(is_long(call))) return;
   call.keys.read_clock();
-  if (transaction.watches_hold(call.keys.now())) {
+  if (transaction.watches_hold(call.keys.now(), call.server.cluster.routes())) {
     call.reply.array(transaction.size());
     transaction.for_each(
         [&](const CommandRow& command, resp::Args args) { run_queued(call, command, args); });
