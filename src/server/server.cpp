@@ -89,7 +89,10 @@ class Server {
 
   Status run() {
     state_.request_shutdown = [this] { control_.stop(); };
-    state_.declare_instances = [this] { declare_late(); };
+    // A handler calls it, and a thread parses for one session at a time.
+    state_.declare_instances = [this] {
+      std::async(std::launch::async, [this] { declare_late(); }).get();
+    };
     signals_.async_wait([this](error_code, int signal) {
       spdlog::info("Received {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
       control_.stop();

@@ -295,6 +295,9 @@ def test_declared_instances_are_made_by_their_owner(shards, tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"instances": [f"BF.RESERVE {x} 0.01 99" for x in (LOW, HIGH)]}))
     low, high = shards.add("--config", config), shards.add("--config", config)
+    with low.server.client() as client:
+        client.send(encode("CLUSTER", "JOIN") + encode("EXISTS", HIGH))
+        assert [client.read(), client.read()] == [b"OK", 1]
     cli(low.server, "cluster", "create", low.address, high.address)
     assert high("EXISTS", HIGH) == 1
     low.restart(), high.restart()
