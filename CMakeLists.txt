@@ -45,7 +45,7 @@ find_library(csv_library csv REQUIRED)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
-# Parsed once for each folder. The linter goes without, and so finds a missing include.
+# Parsed once for each folder.
 set(common_headers <algorithm> <atomic> <chrono> <expected> <filesystem> <functional> <map> <memory>
                    <mutex> <optional> <ranges> <span> <string> <thread> <variant> <vector>
                    <fmt/format.h>)
