@@ -175,15 +175,16 @@ void Storage::trim_backlog() try {
 
 // If it did not exist when the server started, whatever it holds now is another server's.
 void Storage::claim_directory() {
-  std::call_once(claimed_, [&] {
-    if (has_directory_) return;
-    directory_->lock(true);
-    if (!Listing(*directory_).names().empty()) {
-      directory_->unlock();
-      throw StorageError(directory_->path_of("") + " holds data that this server did not load");
-    }
-    history_ = random_word();
-  });
+  // Not std::call_once, which hangs after an exception under ThreadSanitizer.
+  const std::scoped_lock lock(claim_mutex_);
+  if (has_directory_ || is_claimed_) return;
+  directory_->lock(true);
+  if (!Listing(*directory_).names().empty()) {
+    directory_->unlock();
+    throw StorageError(directory_->path_of("") + " holds data that this server did not load");
+  }
+  history_ = random_word();
+  is_claimed_ = true;
 }
 
 Status Storage::save(bool was_requested) {

@@ -106,7 +106,8 @@ class Storage {
   const Settings& settings_;
   std::unique_ptr<Directory> directory_;
   bool is_open_ = false;
-  std::once_flag claimed_;
+  std::mutex claim_mutex_;
+  bool is_claimed_ = false;
   bool has_directory_ = false;
   uint64_t history_ = 0;
   // Held to write a snapshot, to start a log and to replace the data.
