@@ -29,6 +29,8 @@ constexpr std::chrono::seconds kRequestTimeout{10};
 constexpr std::chrono::seconds kResponseTimeout{60};
 // Beyond these the oldest is closed, so that silent connections cannot keep a probe out.
 constexpr size_t kMaxUnreadRequests = 64;
+// Nor can those that wait for a survey, or do not read it.
+constexpr size_t kMaxSurveys = 192;
 
 Response plain_text(http::status status, std::string body) {
   Response response(status, 11, std::move(body));
@@ -130,6 +132,10 @@ void HttpService::route(const std::shared_ptr<Exchange>& exchange) {
   const std::string_view path = target.substr(0, target.find('?'));
   if (auto answer = answer_at_once(exchange->request, path, server_))
     return exchange->send(std::move(*answer));
+  std::erase_if(surveys_, [](const std::weak_ptr<Exchange>& other) { return other.expired(); });
+  if (surveys_.size() == kMaxSurveys)
+    return exchange->send(plain_text(http::status::service_unavailable, "Too many requests.\n"));
+  surveys_.push_back(exchange);
   surveyor_.post([this, path, target, exchange = exchange]() mutable {
     Response answer = path == "/" ? page(status_page(server_, query_value(target, "key")))
                                   : plain_text(http::status::ok, collector_.scrape());

@@ -27,8 +27,9 @@ class HttpService {
 
   ServerState& server_;
   Collector collector_;
-  // Oldest first. Only the event loop uses it.
+  // Oldest first. Only the event loop uses these.
   std::deque<std::weak_ptr<Exchange>> unread_;
+  std::deque<std::weak_ptr<Exchange>> surveys_;
   // A probe never waits for a survey of many keys.
   Background surveyor_{1};
 };

@@ -39,7 +39,8 @@ constexpr std::chrono::milliseconds kSweepInterval{100};
 // Early clients wait this long in the backlog, so that a quick start answers nobody with LOADING.
 constexpr std::chrono::milliseconds kQuietLoadTime{250};
 constexpr size_t kMaxStepsPerSweep = 4096;
-constexpr size_t kMaxHttpConnections = 256;
+// The service keeps a quarter of these. The rest are for a burst that its loop has yet to see.
+constexpr size_t kMaxHttpConnections = 1024;
 // Some of these may only be waiting for a key that a long request holds.
 constexpr size_t kBackgroundThreads = 4;
 
