@@ -38,6 +38,10 @@ winnow_layer(link winnow_base OpenSSL::SSL)
 winnow_layer(server winnow_net winnow_link winnow_types CLI11::CLI11)
 winnow_layer(cli winnow_cluster winnow_link CLI11::CLI11 PkgConfig::edit ${csv_library})
 winnow_layer(bench winnow_types CLI11::CLI11)
+# Nearly every file of these includes it.
+foreach(folder command types)
+  target_precompile_headers(winnow_${folder} PRIVATE command/call.h)
+endforeach()
 
 # What a program that embeds the structures links. An exported filter is read by the server's own code.
 set(embedded base structures resp keyspace settings persistence replication cluster command types)
