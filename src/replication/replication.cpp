@@ -142,7 +142,9 @@ void Replication::await(uint64_t position, std::function<void()> done) {
 
 std::string Replication::refusal(bool is_write) const {
   const Role role = node_.role();
-  if (role.is_taking_over) return {};
+  // The gate may have opened since the command found it shut.
+  const int64_t open_until = is_write ? node_.gate.writes_until : node_.gate.reads_until;
+  if (role.is_taking_over || open_until > lease_nanos()) return {};
   if (role.is_primary()) return fence_of(role, is_write);
   if (is_write) return "READONLY You can't write against a read only replica.";
   std::string error = "MASTERDOWN This replica holds no lease, so it may lack acknowledged writes";

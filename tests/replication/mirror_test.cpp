@@ -164,6 +164,15 @@ TEST(Backlog, LeavesNothingOutUnlessTheDiskFailsAndThenOffersNothingFromBefore) 
   EXPECT_NO_THROW(reaches_the_end());
 }
 
+TEST(Gate, ACommandThatFoundItShutIsTriedAgainIfItHasOpenedSince) {
+  TestServer server;
+  replication::Replication& replication = server.state().replication;
+  replication.node().gate.writes_until = 0;
+  EXPECT_THAT(replication.refusal(true), ::testing::StartsWith("NOREPLICAS"));
+  replication.node().refresh();
+  EXPECT_EQ(replication.refusal(true), "");
+}
+
 TEST(FullSync, APowerCutAtAnyStepLeavesTheOldDataOrTheNewWithNoLineage) {
   const auto source_disk = SimulatedDisk::holding();
   TestServer source(source_disk->directory());
