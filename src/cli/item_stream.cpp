@@ -86,12 +86,18 @@ class Sender {
   }
 
   void read_reply() {
-    const Reply reply = checked(router_.read());
+    const Reply reply = checked(router_.read(Flags::kPacked));
     --unread_replies_;
     Round& round = rounds_.front();
+    const auto note = [&](bool is_yes) {
+      round.answers[round.places.at(round.answered++)] = is_yes;
+    };
+    if (take_) {
+      for (const char digit : reply.text) note(digit == '1');
+    }
     for (const Reply& answer : reply.elements) {
       if (answer.text == "-1") throw std::runtime_error("the filter is full");
-      if (take_) round.answers[round.places.at(round.answered++)] = answer.is_yes();
+      if (take_) note(answer.is_yes());
     }
     if (--round.commands != 0) return;
     if (round.answered != round.items.size()) throw std::runtime_error("some items got no answer");

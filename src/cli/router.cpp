@@ -67,12 +67,12 @@ void Router::send(Words head, Words rest) {
 }
 
 // After a redirection, all that is under way is settled in its order before anything else is sent.
-Reply Router::read() {
-  if (routes_.empty()) return first_.read();
+Reply Router::read(Flags flags) {
+  if (routes_.empty()) return first_.read(flags);
   if (answered_.empty()) {
-    answered_.push_back(sent_.front().link->read());
+    answered_.push_back(sent_.front().link->read(flags));
     const size_t count = is_redirection(answered_.front()) ? sent_.size() : 1;
-    for (size_t i = 1; i < count; ++i) answered_.push_back(sent_[i].link->read());
+    for (size_t i = 1; i < count; ++i) answered_.push_back(sent_[i].link->read(flags));
     for (Reply& reply : answered_) {
       reply = follow(std::move(reply), std::move(sent_.front()));
       sent_.pop_front();

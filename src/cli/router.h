@@ -23,7 +23,8 @@ class Router {
 
   void send(Words head, Words rest = {});
   void send(std::initializer_list<std::string_view> words) { send(Words(words)); }
-  Reply read();
+  // `flags` is the same for all commands that are under way together.
+  Reply read(Flags flags = Flags::kAsElements);
   // With no other command under way. An error reply throws Refusal.
   Reply call(std::initializer_list<std::string_view> words) {
     send(words);

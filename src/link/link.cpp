@@ -110,7 +110,20 @@ std::string_view Link::read_line() {
   return std::string_view(input_).substr(std::exchange(read_bytes_, read_bytes_ + size + 2), size);
 }
 
-void Link::read_into(Reply& reply, size_t depth) {
+// No reply is shorter than three bytes.
+void Link::read_flags(std::string& digits, size_t most) {
+  constexpr size_t kFlagBytes = 4;
+  while (digits.size() < most) {
+    if (input_.size() - read_bytes_ < kFlagBytes) receive(kFlagBytes - 1);
+    const char* at = &input_[read_bytes_];
+    if (at[0] != ':' || (at[1] != '0' && at[1] != '1') || at[2] != '\r') return;
+    digits += at[1];
+    if (input_.size() - read_bytes_ < kFlagBytes) receive(kFlagBytes);
+    read_bytes_ += kFlagBytes;
+  }
+}
+
+void Link::read_into(Reply& reply, size_t depth, Flags flags) {
   constexpr size_t kMaxDepth = 64;
   const std::string_view line = read_line();
   reply.marker = line.empty() ? ' ' : line[0];
@@ -129,15 +142,16 @@ void Link::read_into(Reply& reply, size_t depth) {
     reply.text.assign(input_, std::exchange(read_bytes_, read_bytes_ + count + 2), count);
     if (reply.marker == '=') reply.text.erase(0, std::string_view("txt:").size());
   } else {
-    reply.elements.reserve(std::min(count, kBlockBytes));
-    for (size_t left = reply.marker == '%' ? 2 * count : count; left != 0; --left)
-      read_into(reply.elements.emplace_back(), depth + 1);
+    if (flags == Flags::kPacked) read_flags(reply.text, count);
+    size_t left = (reply.marker == '%' ? 2 * count : count) - reply.text.size();
+    reply.elements.reserve(std::min(left, kBlockBytes));
+    for (; left != 0; --left) read_into(reply.elements.emplace_back(), depth + 1, flags);
   }
 }
 
-Reply Link::read() {
+Reply Link::read(Flags flags) {
   Reply reply;
-  read_into(reply, 0);
+  read_into(reply, 0, flags);
   return reply;
 }
 

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -38,6 +39,10 @@ Reply checked(Reply reply);
 // Appends one command, of `head` and then `rest`.
 void encode_command(Words head, Words rest, std::string& out);
 
+// With kPacked, the 0s and 1s that an array starts with become digits of its text, and only the
+// rest are its elements. That spares a bulk load a third of its work.
+enum class Flags : uint8_t { kAsElements, kPacked };
+
 class Link {
  public:
   using Patience = std::optional<std::chrono::milliseconds>;
@@ -54,7 +59,7 @@ class Link {
   void send(Words head, Words rest = {});
   void send(std::initializer_list<std::string_view> words) { send(Words(words)); }
   void send_encoded(std::string_view command);
-  Reply read();
+  Reply read(Flags flags = Flags::kAsElements);
   // With no other command under way. An error reply throws Refusal.
   Reply call(std::initializer_list<std::string_view> words) {
     send(words);
@@ -66,7 +71,8 @@ class Link {
   // Until so many bytes are unread.
   void receive(size_t bytes);
   std::string_view read_line();
-  void read_into(Reply& reply, size_t depth);
+  void read_into(Reply& reply, size_t depth, Flags flags);
+  void read_flags(std::string& digits, size_t most);
   [[noreturn]] void fail(std::string_view what) const;
 
   std::string name_;
