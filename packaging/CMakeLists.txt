@@ -7,7 +7,9 @@ install(TARGETS ${programs} COMPONENT programs)
 
 # The compiler's runtime is newer than Debian 12's, so the programs bring their own copy.
 set(runtime_dir ${CMAKE_INSTALL_LIBDIR}/winnow)
-set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../${runtime_dir})
+# To leave room for this path, CMake would put empty ones there, which mean the working directory.
+set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../${runtime_dir}
+                                             BUILD_WITH_INSTALL_RPATH ON)
 foreach(library libstdc++.so.6 libgcc_s.so.1)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${library} OUTPUT_VARIABLE path
                   OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -104,3 +104,9 @@ def test_a_password_file_reads_the_same_however_it_was_saved(start, tmp_path, co
 def test_help_gives_flags_defaults_and_variables():
     text = subprocess.check_output([BIN / "winnow-server", "--help"], text=True)
     assert "--metrics-port N=9379" in text and "WINNOW_METRICS_PORT" in text
+
+
+@pytest.mark.parametrize("program", ["winnow-server", "winnow-cli", "winnow-bench"])
+def test_no_library_is_loaded_from_the_working_directory(program, tmp_path):
+    (tmp_path / "libfmt.so.9").write_text("not a library")
+    subprocess.run([BIN / program, "--help"], cwd=tmp_path, check=True, capture_output=True)
