@@ -24,6 +24,7 @@ struct Options {
   std::string text_file;
   bool as_json = false;
   bool lists = false;
+  bool sweeps = false;
   Workload custom{.name = "custom", .command = {}, .dataset = {}, .items_per_round = 2'000'000};
 };
 
@@ -116,7 +117,9 @@ void run_rows(Options options) {
   Report report(options.as_json);
   std::vector<std::string> words;
   if (!options.words_file.empty()) words = read_words(options.words_file);
-  if (Workload& custom = options.custom; custom.command.empty()) {
+  if (options.sweeps) {
+    run_sweep_rows(plan, report);
+  } else if (Workload& custom = options.custom; custom.command.empty()) {
     run_speed_rows(plan, standard_workloads(words), report);
     run_sorted_set_rows(plan, report);
     run_accuracy_rows(plan, report);
@@ -166,6 +169,8 @@ int run(int argc, const char* const* argv) {
       ->check(CLI::ExistingFile);
   app.add_flag("--json", options.as_json, "Print JSON");
   add_custom_options(app, options.custom);
+  app.add_flag("--sweep", options.sweeps, "In place of those rows, every command in several shapes")
+      ->excludes("--command");
   if (const auto status = parse_command_line(app, argc, argv)) return *status;
   run_rows(std::move(options));
   return 0;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <utility>
 #include <vector>
@@ -46,5 +48,10 @@ double quantile(std::vector<T> values, double share) {
 }
 
 inline double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
+
+// Of each round's ratio, so that drift between rounds cancels out.
+inline double median_ratio(const std::vector<double>& above, const std::vector<double>& below) {
+  return median({std::from_range, std::views::zip_transform(std::divides{}, above, below)});
+}
 
 }  // namespace winnow::bench

@@ -64,6 +64,8 @@ struct Plan {
 std::vector<Workload> standard_workloads(const std::vector<std::string>& words);
 // Each round runs on every target in turn. The ratio is the rounds' median, to the fastest peer.
 void run_speed_rows(const Plan& plan, const std::vector<Workload>& workloads, Report& report);
+// Every command on instances of several sizes, briefly.
+void run_sweep_rows(const Plan& plan, Report& report);
 // Memory, and the error rate on items that were never added.
 void run_accuracy_rows(const Plan& plan, Report& report);
 // Every type's error rate and size, in process, at three loads and on three kinds of items.

@@ -55,10 +55,7 @@ Row measure(const Workload& workload, const std::vector<Target>& targets, uint64
   }
   Row row{workload.name, samples.front().figures()};
   for (size_t peer = 1; peer < targets.size(); ++peer) {
-    std::vector<double> ratios(rounds);
-    std::ranges::transform(samples[peer].nanos_per_item, samples.front().nanos_per_item,
-                           ratios.begin(), std::divides{});
-    const double ratio = median(ratios);
+    const double ratio = median_ratio(samples[peer].nanos_per_item, samples.front().nanos_per_item);
     if (row.ratio && *row.ratio <= ratio) continue;
     row.ratio = ratio;
     row.peer_address = targets[peer].address();

@@ -54,3 +54,25 @@ def test_the_replicated_rows_run_only_where_there_is_a_replica(start, server):
     replica = start("--replicaof", f"127.0.0.1:{server.port}").client()
     wait_until(lambda: replica.info("master_link_status") == "up")
     assert json.loads(bench(server.port, *flags).stdout)[0]["row"] == "replicated-bf-madd"
+
+
+# They would disturb other clients or the server, or have rows of their own.
+UNSWEPT = {"asking", "auth", "bgsave", "cluster", "flushall", "flushdb", "quit", "readonly",
+           "readwrite", "replicaof", "replication", "save", "shutdown", "slaveof", "subscribe",
+           "unsubscribe", "layers", "bf.loadchunk", "cf.loadchunk", "filter.abort",
+           "filter.backfill", "filter.commit"}
+
+
+def test_the_sweep_times_every_other_command_and_leaves_no_key(start):
+    server, peer = start("--durability", "none"), start("--durability", "none")
+    result = bench(server.port, "--peer", f"127.0.0.1:{peer.port}", "--sweep", "--rows", "many:*",
+                   "--scale", 0.0005, "--rounds", 1, "--json")
+    rows = {row["row"]: row for row in json.loads(result.stdout)}
+    row = rows["many:bloom:BF.MADD:x1000"]
+    assert row["ratio"] == pytest.approx(
+        row["peer"]["ns_per_command"] / row["this"]["ns_per_command"])
+    client = server.client()
+    timed = {word.lower() for name in rows for word in name.split(":")[2].split("+")}
+    commands = {name.decode().split("|")[0] for name in client("COMMAND", "LIST")}
+    assert commands - timed == UNSWEPT
+    assert client("DBSIZE") == 0
