@@ -19,14 +19,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wold-
 if(WINNOW_SANITIZE)
   add_compile_options(-fsanitize=${WINNOW_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
-  # A sanitizer's code makes GCC report this falsely. The release build still has the warning.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS WINNOW_SANITIZE)
   add_link_options(-fsanitize=${WINNOW_SANITIZE})
 endif()
-if(WINNOW_SANITIZE STREQUAL "thread")
-  # GCC warns that ThreadSanitizer ignores the fences in Asio.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+if(WINNOW_SANITIZE MATCHES address)
+  # What guides libFuzzer. The other programs only count, so one build serves it and the tests.
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table)
 endif()
 
 find_package(Threads REQUIRED)
@@ -35,11 +33,11 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(mimalloc REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(hwy_sort REQUIRED IMPORTED_TARGET libhwy-contrib)
+pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 find_library(csv_library csv REQUIRED)
 pkg_check_modules(xxhash REQUIRED libxxhash)

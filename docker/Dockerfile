@@ -18,7 +18,7 @@ RUN scripts/build && cmake --install build/release --component programs --prefix
 
 FROM ${BASE}
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libcsv3 libedit2 libfmt9 libhwy1 libmimalloc2.0 \
+    && apt-get install -y --no-install-recommends libcsv3 libedit2 libfmt9 libhwy1 libjemalloc2 \
        libprometheus-cpp-core1.0 libspdlog1.10 libssl3 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && useradd --uid 10001 --user-group --home-dir /data winnow \

@@ -10,9 +10,11 @@ endfunction()
 function(winnow_program folder)
   add_executable(winnow-${folder} ${folder}/main.cpp)
   target_link_libraries(winnow-${folder} PRIVATE winnow_${folder})
+  # To load Highway takes 4 ms, which each run of the client would wait for.
+  target_link_options(winnow-${folder} PRIVATE LINKER:--as-needed)
   # A sanitizer brings its own allocator.
   if(NOT WINNOW_SANITIZE)
-    target_link_libraries(winnow-${folder} PRIVATE -Wl,--no-as-needed mimalloc)
+    target_link_libraries(winnow-${folder} PRIVATE PkgConfig::jemalloc)
   endif()
 endfunction()
 

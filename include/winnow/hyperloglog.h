@@ -35,6 +35,7 @@ class HyperLogLog {
 
   // The precision is clamped to its range.
   explicit HyperLogLog(uint32_t precision = kDefaultPrecision);
+  HyperLogLog copy() const;
 
   // These take at least one source, and work at the lowest precision among them.
   static HyperLogLog unite(Sources sources);

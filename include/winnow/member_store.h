@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -27,8 +28,12 @@ class MemberStore {
   MemberStore& operator=(const MemberStore&) = delete;
   ~MemberStore();
 
+  // Both are for an empty store. Each member of the copy has the same reference.
+  void copy_from(const MemberStore& other);
+  void reserve(size_t members, size_t name_bytes);
+
   size_t memory_bytes() const;
-  // The references reach 4 GiB. A long name lies outside of them.
+  // The references reach 3.5 GiB. A long name lies outside of them.
   bool has_room_for(size_t members) const;
 
   // Views last until the store changes.
@@ -63,7 +68,8 @@ class MemberStore {
   bool update(Ref ref, double score, int64_t deadline);
   void remove(Ref ref);
   // After remove(). moved() is called while both references are valid.
-  void tidy(Ref removed, const std::function<void(Ref from, Ref to)>& moved);
+  using Moved = std::function<void(Ref from, Ref to)>;
+  void tidy(std::span<const Ref> removed, const Moved& moved);
 
  private:
   // A record is the score, a tag, the name and perhaps the deadline. A hole is the references of
@@ -76,6 +82,8 @@ class MemberStore {
   static constexpr size_t kOutside = 0x7e;
   static constexpr size_t kHole = 0x7f;
   static constexpr uint32_t kPageBytes = 16384;
+  // The largest block that shares its slab with others. A larger one takes a spare 4 KiB.
+  static constexpr uint32_t kMaxUsedBytes = 14336;
 
   struct Page {
     // Null in a free one, whose `used` is the next free one.
@@ -106,6 +114,8 @@ class MemberStore {
 
   Ref allocate(size_t bytes);
   void open_page();
+  void grow(Page& page, size_t bytes);
+  void tidy_page(uint32_t index, const Moved& moved);
   void unlink_hole(Ref ref);
   void release_name(const char* record);
   template <class Visit>

@@ -57,7 +57,13 @@ class SkipList {
         size_(std::exchange(other.size_, 0)) {}
   SkipList& operator=(SkipList&&) = delete;
   ~SkipList() {
-    if (root_ != nullptr) release_all(root_);
+    if (root_ != nullptr) Node::release_tree(pool_, root_);
+  }
+
+  // This one is empty.
+  void copy_from(const SkipList& other) {
+    if (other.root_ != nullptr) root_ = Node::copy_tree(pool_, *other.root_);
+    size_ = other.size_;
   }
 
   size_t size() const { return size_; }
@@ -96,6 +102,16 @@ class SkipList {
     --size_;
     mend_root();
     return true;
+  }
+
+  // The list has the ranks [first, end). They go from the back, a node's run at a time.
+  void erase_ranks(size_t first, size_t end) noexcept {  // NOLINT(bugprone-exception-escape)
+    while (first < end) {
+      const size_t count = erase_run(root_, end - 1, end - first);
+      size_ -= static_cast<uint32_t>(count);
+      end -= count;
+      count != 0 ? mend_root() : static_cast<void>(erase(Key(at(--end))));
+    }
   }
 
   // Puts the key in the place of the one that equals it, which is there.
@@ -383,6 +399,20 @@ class SkipList {
     return true;
   }
 
+  // Up to `most` keys of one node that end at the rank `last`, but not its first, which may have
+  // risen. Gives how many.
+  size_t erase_run(Node*& node, size_t last, size_t most) {
+    if (node->level == 0) {
+      const size_t count = std::min(last, most);
+      Node::close_gap(pool_, node, last + 1 - count, count);
+      return count;
+    }
+    const size_t child = node->child_at(last);
+    const size_t count = erase_run(node->children()[child], last, most);
+    node->spans()[child] -= static_cast<uint32_t>(count);
+    return count;
+  }
+
   // The child's key at `position` rises into `node`.
   void split_child(Node*& node, size_t child, size_t position) {
     Node* tail = Node::split(pool_, node->children()[child], position);
@@ -434,12 +464,6 @@ class SkipList {
       Node::release(pool_, std::exchange(root_, root_->children()[0]));
     }
     if (size_ == 0) Node::release(pool_, std::exchange(root_, nullptr));
-  }
-
-  void release_all(Node* node) {
-    for (size_t child = 0; child < node->size && node->level != 0; ++child)
-      release_all(node->children()[child]);
-    Node::release(pool_, node);
   }
 
   template <bool kIsReversed, class Visit>

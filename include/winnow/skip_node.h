@@ -79,6 +79,19 @@ struct alignas(8) SkipNode {
     return new (memory) SkipNode{given, 0, static_cast<uint16_t>(level)};
   }
   static void release(NodePool& pool, SkipNode* node) { pool.release(&node->head); }
+  // These two take all that is below the node too.
+  static SkipNode* copy_tree(NodePool& pool, const SkipNode& node) {
+    SkipNode* made = make(pool, node.level, node.size);
+    made->append(node, 0);
+    for (size_t child = 0; child < node.size && node.level != 0; ++child)
+      made->children()[child] = copy_tree(pool, *node.children()[child]);
+    return made;
+  }
+  static void release_tree(NodePool& pool, SkipNode* node) {
+    for (size_t child = 0; child < node->size && node->level != 0; ++child)
+      release_tree(pool, node->children()[child]);
+    release(pool, node);
+  }
 
   // The caller fills the position.
   static void open_gap(NodePool& pool, SkipNode*& node, size_t position) {
@@ -86,9 +99,10 @@ struct alignas(8) SkipNode {
     copy(*node, position, node->size, *node, position + 1);
     ++node->size;
   }
-  static void close_gap(NodePool& pool, SkipNode*& node, size_t position) {
-    copy(*node, position + 1, node->size, *node, position);
-    fit(pool, node, --node->size);
+  static void close_gap(NodePool& pool, SkipNode*& node, size_t position, size_t count = 1) {
+    copy(*node, position + count, node->size, *node, position);
+    node->size = static_cast<uint16_t>(node->size - count);
+    fit(pool, node, node->size);
   }
   // Gives a new node with what it had from `position` on.
   static SkipNode* split(NodePool& pool, SkipNode*& node, size_t position) {
@@ -115,17 +129,17 @@ struct alignas(8) SkipNode {
   }
 
   // The positions [first, end) of `from`. The two nodes may be the same.
-  static void copy(SkipNode& from, size_t first, size_t end, SkipNode& to, size_t position) {
+  static void copy(const SkipNode& from, size_t first, size_t end, SkipNode& to, size_t position) {
     const auto move = [&]<class T>(const T* source, T* target) {
       std::memmove(static_cast<void*>(target + position), static_cast<const void*>(source + first),
                    (end - first) * sizeof(T[1]));
     };
     move(from.keys(), to.keys());
     if (from.level == 0) return;
-    move(from.children(), to.children());
+    move(const_cast<SkipNode&>(from).children(), to.children());
     move(from.spans(), to.spans());
   }
-  void append(SkipNode& from, size_t first) {
+  void append(const SkipNode& from, size_t first) {
     copy(from, first, from.size, *this, size);
     size = static_cast<uint16_t>(size + from.size - first);
   }

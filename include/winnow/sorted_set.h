@@ -49,9 +49,14 @@ class SortedSet {
   SortedSet& operator=(const SortedSet&) = delete;
   ~SortedSet();
 
+  // This one is empty.
+  void copy_from(const SortedSet& other) noexcept;
+  // So many new members are about to come, with names of so many bytes in all.
+  void reserve(size_t members, size_t name_bytes) noexcept;
+
   size_t size() const { return list_.size(); }
   size_t memory_bytes() const;
-  // Members and their names of up to 125 bytes take at most 4 GiB.
+  // Members and their names of up to 125 bytes take at most 3.5 GiB.
   bool has_room_for(size_t members) const { return store_.has_room_for(members); }
 
   std::optional<Member> find(const Name& name) const;
@@ -146,8 +151,9 @@ class SortedSet {
   void insert(const Name& name, double score, int64_t deadline, SkipListHint hint);
   void move_deadline(Ref ref, int64_t from, int64_t to);
   void unlink(Ref ref, uint64_t hash, SkipListHint hint);
-  void tidy(Ref removed);
-  void erase_all(std::span<const Ref> refs, bool are_neighbours);
+  void build_index(size_t room);
+  void tidy(std::span<const Ref> removed);
+  void erase_all(std::span<const Ref> refs);
 
   SkipList<Key, Order> list_;
   // Null while it has a few members.

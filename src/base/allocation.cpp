@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -15,6 +16,8 @@ namespace {
 constexpr size_t kHugePageBytes = size_t{2} << 20U;
 // The allocator pads an aligned request, which a tiny array cannot afford.
 constexpr size_t kMinAlignedBytes = 4096;
+// From here on the heap may have untouched pages, which calloc() need not clear.
+constexpr size_t kMinLazyBytes = size_t{32} << 10U;
 constexpr std::align_val_t kAlignment{kCacheLineBytes};
 
 size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
@@ -32,6 +35,15 @@ void* map_on_huge_pages(size_t bytes) {
   return aligned;
 }
 
+// The byte before the array says how far before it the block starts.
+void* allocate_lazily(size_t bytes) {
+  auto* block = static_cast<uint8_t*>(std::calloc(1, bytes + kCacheLineBytes));
+  if (block == nullptr) throw std::bad_alloc();
+  const size_t lead = kCacheLineBytes - (reinterpret_cast<uintptr_t>(block) % kCacheLineBytes);
+  block[lead - 1] = static_cast<uint8_t>(lead);
+  return block + lead;
+}
+
 }  // namespace
 
 size_t zeroed_size(size_t bytes) {
@@ -42,6 +54,7 @@ size_t zeroed_size(size_t bytes) {
 
 void* allocate_zeroed(size_t bytes) {
   if (bytes >= kHugePageBytes) return map_on_huge_pages(zeroed_size(bytes));
+  if (bytes >= kMinLazyBytes) return allocate_lazily(bytes);
   void* memory =
       bytes < kMinAlignedBytes ? ::operator new(bytes) : ::operator new(bytes, kAlignment);
   return std::memset(memory, 0, bytes);
@@ -58,6 +71,9 @@ void fault_in(void* memory, size_t bytes) {
 void free_zeroed(void* memory, size_t bytes) {
   if (bytes >= kHugePageBytes) {
     munmap(memory, zeroed_size(bytes));
+  } else if (bytes >= kMinLazyBytes) {
+    auto* array = static_cast<uint8_t*>(memory);
+    std::free(array - array[-1]);
   } else if (bytes < kMinAlignedBytes) {
     ::operator delete(memory);
   } else {

@@ -1,6 +1,7 @@
 // A byte count with a limit. Whoever allocates charges it first, so that a refusal changes nothing.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -14,12 +15,15 @@ namespace winnow {
 class alignas(kCacheLineBytes) MemoryBudget {
  public:
   static constexpr std::atomic<uint64_t> kNoLimit = 0;
+  static constexpr uint64_t kNoCeiling = UINT64_MAX;
 
   // `limit_bytes` may change at any time; 0 is no limit.
   explicit MemoryBudget(const std::atomic<uint64_t>& limit_bytes) : limit_(limit_bytes) {}
 
   // For stored data, which must load whatever the limit is today.
   void waive_limit(bool is_waived) { is_waived_ = is_waived; }
+  // A second limit, for while the process holds much more than is charged here.
+  void set_ceiling(uint64_t bytes) { ceiling_.store(bytes, std::memory_order_relaxed); }
 
   bool has_room(size_t bytes) const { return fits(used() + bytes); }
 
@@ -58,11 +62,13 @@ class alignas(kCacheLineBytes) MemoryBudget {
  private:
   bool fits(uint64_t total) const {
     const uint64_t limit = limit_.load(std::memory_order_relaxed);
-    return limit == 0 || total <= limit || is_waived_;
+    return limit == 0 || total <= std::min(limit, ceiling_.load(std::memory_order_relaxed)) ||
+           is_waived_;
   }
 
   const std::atomic<uint64_t>& limit_;
   std::atomic<uint64_t> used_ = 0;
+  std::atomic<uint64_t> ceiling_ = kNoCeiling;
   std::atomic<bool> is_waived_ = false;
 };
 

@@ -1,12 +1,17 @@
 #include "base/resources.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <fstream>
 #include <string>
 #include <vector>
+
+#include "base/descriptor.h"
 
 namespace winnow {
 namespace {
@@ -67,6 +72,15 @@ uint64_t available_memory_bytes(const fs::path& root) {
   return bytes;
 }
 
-uint64_t resident_bytes() { return read_number("/proc/self/statm", 1) * page_bytes(); }
+// To open the file takes ten times as long as to read it.
+uint64_t resident_bytes() {
+  static const Descriptor kFile(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> text{};
+  const char* end =
+      text.data() + std::max<ssize_t>(pread(kFile.get(), text.data(), text.size() - 1, 0), 0);
+  uint64_t pages = 0;
+  std::from_chars(std::min(std::find(text.cbegin(), end, ' ') + 1, end), end, pages);
+  return pages * page_bytes();
+}
 
 }  // namespace winnow

@@ -64,6 +64,16 @@ std::vector<CommandCounters::Total> CommandCounters::totals() const {
   return totals;
 }
 
+uint64_t CommandCounters::calls() const {
+  const std::scoped_lock lock(mutex_);
+  uint64_t calls = 0;
+  for (const auto& [thread, cells] : cells_) {
+    for (const Cell& counts : cells) calls += counts.calls.load(std::memory_order_relaxed);
+  }
+  for (const Total& total : at_reset_) calls -= total.calls;
+  return calls;
+}
+
 std::vector<CommandCounters::Total> CommandCounters::lifetime_totals() const {
   const std::scoped_lock lock(mutex_);
   return sum();

@@ -32,6 +32,7 @@ class CommandCounters {
   void add_untimed(size_t command_id);
   // By command id, since the last reset.
   std::vector<Total> totals() const;
+  uint64_t calls() const;
   void reset();
   // Likewise since the start.
   std::vector<Total> lifetime_totals() const;

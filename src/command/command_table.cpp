@@ -48,6 +48,8 @@ CommandTable::CommandTable(std::span<const CommandGroup> groups) {
       }
       if (row.is_subcommand) {
         by_name_.at(row.name.substr(0, row.name.find('|')))->subcommands.push_back(&row);
+      } else {
+        top_level_rows_.push_back(&row);
       }
     }
   }

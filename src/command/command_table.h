@@ -29,6 +29,7 @@ class CommandTable {
   explicit CommandTable(std::span<const CommandGroup> groups);
 
   const std::deque<CommandRow>& rows() const { return rows_; }
+  const std::vector<const CommandRow*>& top_level_rows() const { return top_level_rows_; }
   // By a row's name, in any letter case. Null if there is none.
   const CommandRow* find(std::string_view name) const;
   // The command or subcommand that a request calls. Null if there is none.
@@ -45,6 +46,7 @@ class CommandTable {
   };
 
   std::deque<CommandRow> rows_;
+  std::vector<const CommandRow*> top_level_rows_;
   boost::unordered_flat_map<std::string_view, CommandRow*, NameHash> by_name_;
 };
 

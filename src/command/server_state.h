@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -30,6 +31,11 @@ std::string_view winnow_version();
 
 // The types and commands that a server offers.
 struct Catalog {
+  void add(const ValueType& type, std::initializer_list<CommandGroup> groups) {
+    types.push_back(&type);
+    command_groups.append_range(groups);
+  }
+
   std::vector<const ValueType*> types;
   std::vector<CommandGroup> command_groups;
 };

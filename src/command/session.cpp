@@ -219,7 +219,12 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
   const bool repeats = previous != nullptr && calls_again(*previous, args) &&
                        !previous->command->is_subcommand && previous->command->subcommands.empty();
   Step step{repeats ? previous->command : server_.commands.resolve(args), requests.first(1), {}};
-  if (step.command == nullptr || step.command->keys.first == 0) return step;
+  if (step.command == nullptr) return step;
+  if (step.command->keys.first == 0) {
+    const resp::Args counted = step.command->keys.counted(args);
+    if (!counted.empty()) step.key = server_.keyspace.key(counted.front());
+    return step;
+  }
 
   step.key = server_.keyspace.key(args[static_cast<size_t>(step.command->keys.first)]);
   // A waiter is served after each write, and not after all of them.
@@ -238,11 +243,12 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
 void Session::prefetch(std::span<const Step> steps) {
   boost::container::static_vector<Keyspace::Lookup, kLookAhead> lookups;
   for (const Step& step : steps) {
-    if (step.command == nullptr || step.command->keys.first == 0) continue;
-    const resp::Args items = step.run.front().args.subspan(2);
-    const bool wants_items =
-        step.command->has(kItemBatch) && step.run.size() * items.size() <= kMaxPrefetchedItems;
-    lookups.push_back({&step.key, wants_items ? items : resp::Args{}});
+    if (step.key.name.data() == nullptr) continue;
+    const resp::Args items =
+        step.command->has(kItemBatch) ? step.run.front().args.subspan(2) : resp::Args{};
+    lookups.push_back({&step.key, step.run.size() * items.size() <= kMaxPrefetchedItems
+                                      ? std::optional(items)
+                                      : std::nullopt});
   }
   server_.keyspace.prefetch({lookups.data(), lookups.size()});
 }

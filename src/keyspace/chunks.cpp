@@ -245,12 +245,18 @@ Result<OwnedValue> ChunkLoader::finish_value() {
   return std::move(value_);
 }
 
+Result<OwnedValue> copy_value(const Entry& source, MemoryBudget& budget) {
+  if (auto clone = source.value()->clone(budget); !clone || *clone != nullptr) return clone;
+  const ValueType* type = &source.value()->type();
+  ChunkLoader loader({}, {&type, 1}, budget, 0);
+  const Status copied = save_chunks(source, [&](auto chunk) { return loader.take(chunk); });
+  return copied ? loader.finish_value() : copied.error();
+}
+
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys) {
   if (source.value() == nullptr) return keys.make_entry(key, source.bytes());
-  const ValueType* type = &source.value()->type();
-  ChunkLoader loader(key.name, {&type, 1}, keys.budget(), 0);
-  const Status copied = save_chunks(source, [&](auto chunk) { return loader.take(chunk); });
-  return copied ? loader.finish(keys) : copied.error();
+  auto copy = copy_value(source, keys.budget());
+  return copy ? keys.make_entry(key, std::move(*copy)) : copy.error();
 }
 
 }  // namespace winnow

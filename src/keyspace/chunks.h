@@ -68,7 +68,8 @@ class ChunkLoader {
   bool has_all_pieces_ = false;
 };
 
-// A copy under another name. It needs memory for one chunk beyond the copy itself.
+// These need memory for one chunk beyond the copy itself. For the first, the entry holds a value.
+Result<OwnedValue> copy_value(const Entry& source, MemoryBudget& budget);
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys);
 
 }  // namespace winnow

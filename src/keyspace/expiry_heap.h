@@ -49,6 +49,10 @@ class ExpiryHeap {
   void remove(Entry& entry) {
     if (entry.expiry_position() != 0) take_out(entry);
   }
+  void replace(const Entry& entry, Entry& equal) {
+    equal.set_expiry_position(entry.expiry_position());
+    if (entry.expiry_position() != 0) heap_[entry.expiry_position() - 1].entry = &equal;
+  }
   // Forgets every entry without touching it.
   void clear();
 

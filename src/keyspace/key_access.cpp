@@ -149,6 +149,16 @@ void KeyAccess::install_derived(Key key, NewEntry entry, Deadline deadline,
   record(key, [&](RecordWriter out) { out.derivation(type, deadline, sources, recipe); });
 }
 
+void KeyAccess::relocate(Key key, Entry& entry, LooseEntry equal) {
+  assert(is_exclusive());
+  Stripe& stripe = stripe_of(key);
+  equal->set_era(entry.era());
+  stripe.expiries.replace(entry, *equal);
+  stripe.names.replace(key.tag, &entry, equal.get());
+  budget().charge(equal.release()->memory_bytes() - entry.memory_bytes());
+  Entry::destroy(&entry);
+}
+
 Status KeyAccess::reshape(Key key, Entry& entry, std::string_view recipe) {
   assert(is_exclusive());
   ByteReader in(recipe);
@@ -190,6 +200,7 @@ Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
     keyspace_.dispose(old_entry);
   } else {
     stripe.names.insert(key.tag, entry.get());
+    if (stripe.names.size() == 1) keyspace_.occupied_.flip(key.stripe);
     keyspace_.size_.fetch_add(1, std::memory_order_relaxed);
     keyspace_.slots_.note_added(key.slot);
   }
@@ -369,6 +380,11 @@ std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
   uint64_t seen = 0;
   while (cursor < Keyspace::kStripeCount * kTagCount) {
     if (seen >= count) return cursor;
+    if (const uint64_t next = keyspace_.occupied_.first_from(cursor / kTagCount);
+        next != cursor / kTagCount) {
+      cursor = next * kTagCount;
+      continue;
+    }
     const auto first = static_cast<uint32_t>(cursor % kTagCount);
     uint64_t end = kTagCount;
     const bool was_read =
@@ -377,6 +393,9 @@ std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
           if (wanted < stripe.names.size()) {
             end = std::min(kTagCount, first + 1 + (wanted * kTagCount / stripe.names.size()));
           }
+          // Each entry is a cache miss, and this overlaps them.
+          stripe.names.for_each(first, static_cast<uint32_t>(end),
+                                [](const Entry& entry) { prefetch_line(&entry); });
           stripe.names.for_each(first, static_cast<uint32_t>(end), [&](const Entry& entry) {
             ++seen;
             if (!stripe.expiries.is_expired(entry, now_)) visit(entry);

@@ -122,6 +122,9 @@ class KeyAccess {
   void install_derived(Key key, NewEntry entry, Deadline deadline,
                        std::span<const std::string_view> sources, std::string_view recipe);
 
+  // Puts an equal entry in the place of `entry`. That is no change to the key.
+  void relocate(Key key, Entry& entry, LooseEntry equal);
+
   // Runs Value::reshape. If a snapshot awaits the entry, the log gets all of the result.
   Status reshape(Key key, Entry& entry, std::string_view recipe);
   // For a caller that has done in place what the recipe says.

@@ -64,8 +64,8 @@ void Keyspace::prefetch(std::span<const Lookup> lookups) {
   }
   const auto for_each_value = [&](auto use) {
     for (size_t i = 0; i < count; ++i) {
-      if (found[i]->items.empty() || entries[i] == nullptr) continue;
-      if (const Value* value = entries[i]->value()) use(*value, found[i]->items);
+      if (!found[i]->items || entries[i] == nullptr) continue;
+      if (const Value* value = entries[i]->value()) use(*value, *found[i]->items);
     }
   };
   for_each_value([](const Value& value, auto) { prefetch_line(&value); });
@@ -149,15 +149,15 @@ void Keyspace::remove(Key key, Entry& entry) {
   const IndexChange change(*this, stripe);
   stripe.expiries.remove(entry);
   stripe.names.erase(key.tag, &entry);
+  if (stripe.names.size() == 0) occupied_.flip(key.stripe);
   size_.fetch_sub(1, std::memory_order_relaxed);
   slots_.note_removed(key.slot);
   dispose(&entry);
 }
 
 void Keyspace::dispose(Entry* entry) {
-  const size_t bytes = entry->memory_bytes();
-  budget_.release(bytes);
-  if (bytes <= kMaxBytesFreedInline) return Entry::destroy(entry);
+  budget_.release(entry->memory_bytes());
+  if (entry->copy_cost() <= kMaxBytesFreedInline) return Entry::destroy(entry);
   reclaimer_.post([entry] { Entry::destroy(entry); });
 }
 
@@ -175,6 +175,7 @@ void Keyspace::clear() {
     if (stripes_[i].names.size() == 0) continue;
     stripes_[i].names.swap((*tables)[i]);
     stripes_[i].expiries.clear();
+    occupied_.flip(i);
   }
   size_ = 0;
   slots_.note_cleared();

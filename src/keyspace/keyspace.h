@@ -13,9 +13,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "base/atomic_bits.h"
 #include "base/background.h"
 #include "base/memory_budget.h"
 #include "base/rw_lock.h"
@@ -132,8 +135,8 @@ class Keyspace {
   // overlap. It never blocks, and the caller holds no lock.
   struct Lookup {
     const Key* key;
-    // For Value::prefetch.
-    std::span<const std::string_view> items;
+    // For Value::prefetch. None if the handler has so many that it overlaps their misses itself.
+    std::optional<std::span<const std::string_view>> items;
   };
   static constexpr size_t kMaxLookups = 64;
   void prefetch(std::span<const Lookup> lookups);
@@ -193,6 +196,8 @@ class Keyspace {
   std::atomic<uint64_t> expiring_ = 0;
   std::atomic<uint64_t> expired_total_ = 0;
   std::atomic<uint64_t> expired_parts_total_ = 0;
+  // The stripes that have keys.
+  alignas(kCacheLineBytes) AtomicBits<kStripeCount> occupied_;
   // Random, so that a client cannot choose names that collide.
   alignas(kCacheLineBytes) uint64_t hash_seed_;
   bool is_in_cluster_;

@@ -98,7 +98,7 @@ class Value {
   // The work to copy or check one byte, where that of an array is 1.
   virtual size_t byte_cost() const { return 1; }
   static constexpr size_t kMaxByteCost = 32;
-  // A hint that a command on these items comes soon.
+  // A hint that a command comes soon, on these items if it names any.
   virtual void prefetch(std::span<const std::string_view> /*items*/) const {}
   // The same for what lies behind pointers, a step at a time from 0. Gives whether there is more.
   virtual bool prefetch_deeper(std::span<const std::string_view> /*items*/, size_t /*step*/) const {
@@ -133,6 +133,12 @@ class Value {
   // In place of the pieces, for a value that held nothing when its header was saved.
   virtual void skip_pieces() = 0;
   virtual bool is_loading() const = 0;
+
+  // For a type that has a quicker way to a copy than its pieces. Null if it has none.
+  virtual Result<OwnedValue> clone(MemoryBudget& /*budget*/) const { return OwnedValue(); }
+  // This copy is to take the original's place, and takes over what is not stored. False if it
+  // cannot.
+  virtual bool inherit(const Value& /*original*/, MemoryBudget& /*budget*/) { return true; }
 
   // Applies what a command gave to KeyAccess::record_change. Changes come in their order, but some
   // pieces may hold them, and later ones, already. So a change states results. It may come from a

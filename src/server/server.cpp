@@ -12,6 +12,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,7 @@
 #include "server/dialer.h"
 #include "server/etcd_store.h"
 #include "server/instances.h"
+#include "server/memory_keeper.h"
 
 namespace winnow {
 namespace {
@@ -103,6 +105,7 @@ class Server {
     if (const Status read = state_.replication.read_role(); !read) return read.error();
     state_.replication.node().dial = make_dialer(settings_);
     state_.is_loading = true;
+    memory_keeper_ = keep_memory(state_);
     loader_ = std::async(std::launch::async, [this] { load(); });
     loader_.wait_for(kQuietLoadTime);
     for (const auto& listener : http_listeners_) {
@@ -164,6 +167,7 @@ class Server {
     if (std::exchange(is_stopped_, true)) return {};
     for (EventLoop& loop : loops_) loop.stop();
     metrics_loop_.stop();
+    memory_keeper_ = {};
     state_.storage.cancel();
     if (loader_.valid()) loader_.wait();
     state_.cluster.stop();
@@ -259,6 +263,7 @@ class Server {
   std::string address_;
   std::unique_ptr<cluster::MapStore> map_store_;
   std::future<void> loader_;
+  std::jthread memory_keeper_;
   Status load_outcome_;
   bool has_declared_ = false;
   bool is_stopped_ = false;

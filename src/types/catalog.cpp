@@ -1,5 +1,7 @@
 #include "types/catalog.h"
 
+#include <array>
+
 #include "command/builtin/builtin_commands.h"
 #include "types/bloom/bloom_commands.h"
 #include "types/bloom/bloom_value.h"
@@ -32,33 +34,26 @@ namespace winnow {
 
 Catalog full_catalog() {
   Catalog catalog{.types = {}, .command_groups = builtin_commands()};
-  const auto add = [&](const ValueType& type, CommandGroup commands) {
-    catalog.types.push_back(&type);
-    catalog.command_groups.push_back(commands);
-  };
   // Strings are the keyspace's plain bytes, and need no ValueType.
-  catalog.command_groups.push_back(string_commands());
-  add(BloomValue::kType, bloom_commands());
+  catalog.command_groups.append_range(std::array{string_commands(), state_commands(),
+                                                 rebuild_commands(), ordered_commands(),
+                                                 plan_commands()});
+  catalog.add(BloomValue::kType, {bloom_commands()});
   // Their commands are the Bloom filter's.
-  catalog.types.insert(catalog.types.end(), {&WindowValue::kType, &ImportedValue::kType});
-  add(CuckooValue::kType, cuckoo_commands());
-  add(CountingValue::kType, counting_commands());
-  add(RangeValue::kType, range_commands());
-  catalog.command_groups.insert(catalog.command_groups.end(),
-                                {state_commands(), rebuild_commands()});
-  add(CountMinValue::kType, count_min_commands());
-  add(HyperLogLogValue::kType, hyperloglog_commands());
-  add(TopKValue::kType, top_k_commands());
-  add(TDigestValue::kType, t_digest_commands());
-  add(SortedSetValue::kType, sorted_set_write_commands());
-  catalog.command_groups.insert(
-      catalog.command_groups.end(),
-      {sorted_set_lookup_commands(), sorted_set_range_commands(), sorted_set_pop_commands(),
-       sorted_set_algebra_commands(), sorted_set_expiry_commands()});
-  add(VersionedMapValue::kType, versioned_map_commands());
-  add(TrieValue::kType, trie_commands());
-  catalog.command_groups.push_back(ordered_commands());
-  catalog.command_groups.push_back(plan_commands());
+  catalog.add(WindowValue::kType, {});
+  catalog.add(ImportedValue::kType, {});
+  catalog.add(CuckooValue::kType, {cuckoo_commands()});
+  catalog.add(CountingValue::kType, {counting_commands()});
+  catalog.add(RangeValue::kType, {range_commands()});
+  catalog.add(CountMinValue::kType, {count_min_commands()});
+  catalog.add(HyperLogLogValue::kType, {hyperloglog_commands()});
+  catalog.add(TopKValue::kType, {top_k_commands()});
+  catalog.add(TDigestValue::kType, {t_digest_commands()});
+  catalog.add(SortedSetValue::kType, {sorted_set_write_commands(), sorted_set_lookup_commands(),
+                                      sorted_set_range_commands(), sorted_set_pop_commands(),
+                                      sorted_set_algebra_commands(), sorted_set_expiry_commands()});
+  catalog.add(VersionedMapValue::kType, {versioned_map_commands()});
+  catalog.add(TrieValue::kType, {trie_commands()});
   return catalog;
 }
 

@@ -8,8 +8,10 @@
 #include <thread>
 #include <vector>
 
+#include "keyspace/renewal.h"
 #include "metrics/collector.h"
-#include "support/test_server.h"
+#include "support/random_writes.h"
+#include "support/scripted_writes.h"
 
 namespace winnow::test {
 namespace {
@@ -32,6 +34,32 @@ class Concurrent : public testing::Test {
   TestServer server;
   TestClient client{server};
 };
+
+TEST_F(Concurrent, KeysThatMoveUnderWritersAndASnapshotLoseNothing) {
+  Journal::Reader log(server.state().keyspace.journal());
+  std::jthread mover([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) renew_keys(server.state().keyspace, 0);
+  });
+  on_each_thread([&](TestClient& own, uint64_t thread) {
+    RandomWrites writes(server, thread, RandomWrites::Sizes::kSmall);
+    for (int step = 0; step < 100; ++step) {
+      writes.run(1);
+      own({"ZADDEX", "z", "EX", "900", "1", fmt::format("{}/{}", thread, step)});
+      own({"CF.ADD", "c", std::to_string(step)});
+    }
+  });
+  TestServer replayed;
+  Replayer replayer(replayed.state().keyspace, replayed.state().types);
+  for (const Journal::Block& units : log.take())
+    ASSERT_TRUE(replayer.apply(*units, Replayer::Base::kExact));
+  EXPECT_EQ(contents_of(replayed), contents_of(server));
+  mover = {};
+  RandomWrites writes(server, 9, RandomWrites::Sizes::kSmall);
+  expect_exact_snapshot(server, 1, [&] {
+    writes.run(1);
+    renew_keys(server.state().keyspace, 0);
+  });
+}
 
 TEST_F(Concurrent, OfThoseWhoAddAnItemExactlyOneIsToldThatItIsNew) {
   constexpr uint64_t kItems = 60000;

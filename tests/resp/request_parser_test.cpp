@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/parsed.h"
 #include "support/test_server.h"
 
 namespace winnow::resp {
@@ -15,36 +16,6 @@ namespace {
 
 using test::Words;
 using testing::HasSubstr;
-
-constexpr ParseLimits kLimits{.max_arguments = 20000, .max_argument_bytes = 5000};
-
-struct Parsed {
-  std::vector<Words> requests;
-  std::string error;
-
-  bool operator==(const Parsed&) const = default;
-};
-
-// Feeds the bytes `piece` at a time. Each input is an exact allocation, so that AddressSanitizer
-// sees a read past its end.
-Parsed parse_all(std::string_view bytes, size_t piece = SIZE_MAX, ParseLimits limits = kLimits) {
-  RequestParser parser;
-  RequestBatch batch;
-  Parsed parsed;
-  std::string waiting;
-  while (parsed.error.empty() && (!bytes.empty() || batch.is_full())) {
-    waiting += bytes.substr(0, piece);
-    bytes.remove_prefix(std::min(piece, bytes.size()));
-    const std::vector<char> exact(waiting.begin(), waiting.end());
-    parser.parse({exact.data(), exact.size()}, limits, batch);
-    for (const Request& request : batch.requests()) {
-      parsed.requests.emplace_back(request.args.begin(), request.args.end());
-    }
-    parsed.error = batch.error();
-    waiting.erase(0, batch.consumed());
-  }
-  return parsed;
-}
 
 // Runs of equal lengths, and content that looks like framing.
 Words any_request() {

@@ -192,6 +192,15 @@ TEST(HyperLogLog, ARankTooHighForARunSurvivesItsString) {
   }
 }
 
+TEST(HyperLogLog, SuchARankInTheFirstRegisterLeavesTheHeaderAlone) {
+  HyperLogLog sketch;
+  sketch.raise(33);
+  std::string bytes;
+  const uint64_t count = sketch.count();
+  sketch.to_string(bytes);
+  EXPECT_EQ(HyperLogLog::count_in_string(bytes), count);
+}
+
 TEST(HyperLogLog, EveryInstructionSetGivesTheSameBytesAndCounts) {
   std::set<std::string> results;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {

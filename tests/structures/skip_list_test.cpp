@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 #include <set>
 #include <string>
 #include <vector>
@@ -81,6 +82,26 @@ TEST(SkipList, MatchesASetAsItGrowsAndShrinksInAnyOrder) {
       change(list, model, key, false);
       if (model.size() % 16 <= 1) expect_same_answers(list, model, key, random);
       ASSERT_TRUE(model.size() > 32 || keys_by_level(list).size() <= 1);
+    }
+    EXPECT_EQ(list.pool().memory_bytes(), 0U);
+  }
+}
+
+TEST(SkipList, LosesAnyRangeOfRanks) {
+  for (uint64_t seed = 0; seed < 8 && !HasFailure(); ++seed) {
+    Random random(seed);
+    List list({std::array{0.0, 0.004, 1.0 / 32, 0.5}[seed % 4], seed});
+    std::vector<int64_t> model(5000);
+    std::ranges::iota(model, 0);
+    for (const int64_t key : model) list.insert(key);
+    while (!model.empty()) {
+      const auto first = random.pick<size_t>({0, random.below(model.size())});
+      const size_t end = std::min(model.size(), first + random.below(random.pick({3U, 700U})));
+      list.erase_ranks(first, end);
+      model.erase(model.begin() + static_cast<ptrdiff_t>(first),
+                  model.begin() + static_cast<ptrdiff_t>(end));
+      ASSERT_TRUE(list.validate());
+      ASSERT_EQ(keys_of(list), model);
     }
     EXPECT_EQ(list.pool().memory_bytes(), 0U);
   }

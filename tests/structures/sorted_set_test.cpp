@@ -8,6 +8,7 @@
 #include <cfloat>
 #include <cmath>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <tuple>
@@ -97,7 +98,7 @@ void erase_some(SortedSet& set, Model& model, Random& random) {
   if (random.below(2) == 0) {
     const size_t first = random.below(rows.size() + 1);
     const size_t end =
-        std::min(rows.size(), first + random.below(random.pick<uint64_t>({3, 3, 90})));
+        std::min(rows.size(), first + random.below(random.pick<uint64_t>({3, 3, 90, 600})));
     for (size_t rank = first; rank < end; ++rank) model.erase(std::get<1>(rows[rank]));
     return set.erase(first, end);
   }
@@ -140,6 +141,26 @@ TEST(SortedSet, MatchesAMapAsItGrowsAndShrinksWithAnyScores) {
     }
     set.erase(0, SIZE_MAX);
     EXPECT_EQ(set.memory_bytes(), 0U);
+  }
+}
+
+TEST(SortedSet, ACopyGoesOnByItselfAndSoDoesASetThatWasReserved) {
+  for (uint64_t seed = 0; seed < 12 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    auto set = std::make_unique<SortedSet>(SkipListParams{0.25, seed});
+    set->reserve(std::array<size_t, 4>{1, 17, 900, 5000}[seed % 4], 9000);
+    Model model;
+    for (uint64_t step = 0; step < 600 && !HasFailure(); ++step) {
+      take_step(*set, model, score_of(static_cast<Scores>(seed % 6), step, random), true, random);
+      if (step % 50 != 49) continue;
+      auto copy = std::make_unique<SortedSet>();
+      copy->copy_from(*set);
+      set = std::move(copy);
+      expect_same_answers(*set, model, random);
+    }
+    set->erase(0, SIZE_MAX);
+    EXPECT_EQ(set->memory_bytes(), 0U);
   }
 }
 

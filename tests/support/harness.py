@@ -114,7 +114,7 @@ class Server:
     def __init__(self, log_path, *flags, env=None, prefix=(), set_ports=True, waits=True,
                  ports=None):
         self.port, self.metrics_port = ports or free_ports(2)
-        self.log_path = log_path
+        self.log_path, self.is_killed = log_path, False
         ports = ["--port", self.port, "--metrics-port", self.metrics_port] if set_ports else []
         # The server dies with the tests, however they end.
         command = ["setpriv", "--pdeathsig", "KILL", *prefix, BIN / "winnow-server", *ports, *flags]
@@ -151,6 +151,7 @@ class Server:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def kill(self):
+        self.is_killed = True
         self.process.kill()
         self.process.wait(TIMEOUT)
 

@@ -8,8 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "types/catalog.h"
-
 namespace winnow::test {
 
 std::string encode(const Words& words) {
@@ -37,11 +35,12 @@ size_t count_of(std::string_view part, std::string_view text) {
   return count;
 }
 
-TestServer::TestServer() : TestServer(nullptr, Durability::kNone) {}
+TestServer::TestServer(const Catalog& catalog) : TestServer(nullptr, Durability::kNone, catalog) {}
 
-TestServer::TestServer(std::unique_ptr<Directory> directory, Durability durability)
+TestServer::TestServer(std::unique_ptr<Directory> directory, Durability durability,
+                       const Catalog& catalog)
     : settings_(std::make_unique<Settings>()),
-      state_(std::make_unique<ServerState>(*settings_, full_catalog(), std::move(directory))) {
+      state_(std::make_unique<ServerState>(*settings_, catalog, std::move(directory))) {
   // Parallel adds are tested on a machine of any size.
   settings_->threads = 2;
   settings_->durability = durability;

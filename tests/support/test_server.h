@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "command/session.h"
+#include "types/catalog.h"
 
 namespace winnow::test {
 
@@ -27,10 +28,11 @@ size_t count_of(std::string_view part, std::string_view text);
 class TestServer {
  public:
   // It keeps nothing on disk.
-  TestServer();
+  explicit TestServer(const Catalog& catalog = full_catalog());
   // It has yet to load().
   explicit TestServer(std::unique_ptr<Directory> directory,
-                      Durability durability = Durability::kAlways);
+                      Durability durability = Durability::kAlways,
+                      const Catalog& catalog = full_catalog());
 
   Status load() { return state_->storage.load(); }
 

@@ -150,7 +150,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"cluster|countkeysinslot", 3, kNeedsData | kNeedsLease, kNoKeys, "slot",
      "Counts a slot's keys on this server.", in_cluster<count_keys>},
     {"cluster|getkeysinslot", 4, kNeedsData | kNeedsLease | kWalksKeys | kUnforeseeable, kNoKeys,
-     "slot count", "Lists some of them.", in_cluster<list_keys>},
+     "slot count", "Lists some of a slot's keys on this server.", in_cluster<list_keys>},
     {"cluster|map", 2, kNeedsData, kNoKeys, "", "Gives this server's slot map, as JSON.",
      in_cluster<show_map>},
     {"cluster|join", 2, kChangesShard, kNoKeys, "",
@@ -171,7 +171,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"cluster|help", 2, 0, kNoKeys, "", "Lists the subcommands.", reply_with_help},
     {"readonly", 1, kFast, kNoKeys, "",
      "Lets a replica in a cluster answer this connection's reads.", in_cluster<choose_reads<true>>},
-    {"readwrite", 1, kFast, kNoKeys, "", "Takes that back.", in_cluster<choose_reads<false>>},
+    {"readwrite", 1, kFast, kNoKeys, "", "Takes READONLY back.", in_cluster<choose_reads<false>>},
     {"asking", 1, kFast, kNoKeys, "", "Does nothing: a slot moves at one stroke, with no ASK.",
      in_cluster<asking>},
 });

@@ -30,11 +30,17 @@ auto fixed_settings(const Settings& settings) {
 
 void get(Call& call) {
   std::vector<std::pair<std::string_view, std::string>> found;
+  // In lower case, with whether each has a wildcard.
+  std::vector<std::pair<std::string, bool>> patterns;
+  for (const std::string_view pattern : call.args.subspan(2))
+    patterns.emplace_back(to_lower(pattern),
+                          pattern.find_first_of("*?[\\") != std::string_view::npos);
   // A name that is asked for without a wildcard comes back as it was spelt.
   const auto add_if_asked = [&](std::string_view name, const auto& value) {
-    for (const std::string_view pattern : call.args.subspan(2)) {
-      if (!glob_match(to_lower(pattern), name)) continue;
-      found.emplace_back(equals_ignoring_case(pattern, name) ? pattern : name, value());
+    for (size_t i = 0; i < patterns.size(); ++i) {
+      const auto& [pattern, has_wildcard] = patterns[i];
+      if (has_wildcard ? !glob_match(pattern, name) : pattern != name) continue;
+      found.emplace_back(has_wildcard ? name : call.args[2 + i], value());
       return;
     }
   };

@@ -25,7 +25,7 @@ class InfoText {
   }
   template <class T>
   void field(std::string_view name, const T& value) {
-    fmt::format_to(std::back_inserter(text_), "{}:{}\r\n", name, value);
+    text_.append(name).append(1, ':').append(fmt::to_string(value)).append("\r\n");
   }
   void size_field(std::string_view name, uint64_t bytes) {
     field(name, bytes);
@@ -92,10 +92,8 @@ void persistence_section(const Call& call, InfoText& info) {
 }
 
 void stats_section(const Call& call, InfoText& info) {
-  uint64_t calls = 0;
-  for (const auto& total : call.server.counters.totals()) calls += total.calls;
   info.field("total_connections_received", call.server.clients.accepted_total.load());
-  info.field("total_commands_processed", calls);
+  info.field("total_commands_processed", call.server.counters.calls());
   info.field("rejected_connections", call.server.clients.rejected_total.load());
   info.field("sync_full", call.server.replication.node().counters.full_syncs.load());
   info.field("sync_partial_ok", call.server.replication.node().counters.resumptions.load());

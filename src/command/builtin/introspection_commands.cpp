@@ -28,17 +28,9 @@ constexpr auto kFlagNames = std::to_array<std::pair<CommandFlags, std::string_vi
     {kRefusedInMulti, "no_multi"},
 });
 
-Rows top_level_rows(const Call& call) {
-  Rows rows;
-  for (const CommandRow& row : call.server.commands.rows()) {
-    if (!row.is_subcommand) rows.push_back(&row);
-  }
-  return rows;
-}
-
 // The rows that the arguments name, with null for an unknown name; all if they name none.
 Rows named_rows(const Call& call) {
-  if (call.args.size() <= 2) return top_level_rows(call);
+  if (call.args.size() <= 2) return call.server.commands.top_level_rows();
   Rows rows;
   for (const std::string_view name : call.args.subspan(2)) {
     rows.push_back(call.server.commands.find(name));
@@ -183,7 +175,7 @@ void docs(Call& call) {
   write_docs(call.reply, rows);
 }
 
-void count(Call& call) { call.reply.count(top_level_rows(call).size()); }
+void count(Call& call) { call.reply.count(call.server.commands.top_level_rows().size()); }
 
 std::function<bool(const CommandRow&)> read_list_filter(ArgReader& args) {
   if (!args.take("filterby", 2)) return [](const CommandRow&) { return true; };

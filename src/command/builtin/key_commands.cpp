@@ -75,7 +75,9 @@ void reply_with_keys(Call& call, const KeyFilter& filter, uint64_t cursor, uint6
   // Copies, because each stripe's lock is let go before the next is taken.
   std::vector<std::string> names;
   size_t bytes = 0;
+  const std::string_view prefix = filter.pattern.substr(0, filter.pattern.find_first_of("*?[\\"));
   const auto next = call.keys.scan(cursor, count, [&](const Entry& entry) {
+    if (!same_bytes(entry.key().substr(0, prefix.size()), prefix)) return;
     if (!call.server.keyspace.slots().shows(entry.key())) return;
     if (filter.type && !equals_ignoring_case(*filter.type, redis_type_name(entry))) return;
     if (!glob_match(filter.pattern, entry.key())) return;

@@ -101,12 +101,13 @@ void restore(Call& call) {
   time.require(parse_integer(ttl).value_or(0) >= 0, "ERR Invalid TTL value, must be >= 0");
   Deadline deadline;
   if (ttl != "0") deadline = read_expiry(time, options.is_absolute ? kAtMillis : kInMillis, call);
-  time.require(chunks_are_intact(payload), "ERR DUMP payload version or checksum are wrong");
   if (time.refused(call.reply)) return;
 
   ChunkLoader loader(call.key.name, call.server.types, call.keys.budget(), payload.size());
   const Status loaded = loader.take(payload);
   auto entry = loaded ? loader.finish(call.keys) : loaded.error();
+  if (!entry && !chunks_are_intact(payload))
+    return call.reply.error("ERR DUMP payload version or checksum are wrong");
   if (!entry) return call.reply.error(entry.error());
   if (Value* value = (*entry)->value()) value->disclaim(call.keys.budget());
   Entry& restored = call.keys.install(call.key, std::move(*entry), std::nullopt);

@@ -286,6 +286,7 @@ void CountMinSketch::raise_highest(uint64_t count) {
 }
 
 void CountMinSketch::prefetch(Items items) const {
+  if (items.empty()) return;
   probe(
       items.size(), [&](size_t i) { return xxh3_64(items[i], params_.seed); }, nullptr,
       [](auto, size_t, Counts) {});

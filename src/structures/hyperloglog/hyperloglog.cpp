@@ -198,6 +198,16 @@ HyperLogLog::HyperLogLog(const Ranks& ranks) : precision_(static_cast<uint8_t>(r
   }
 }
 
+HyperLogLog HyperLogLog::copy() const {
+  HyperLogLog made(kMinPrecision);
+  made.words_ = Words(static_cast<uint16_t*>(
+      std::memcpy(::operator new(memory_bytes()), words_.get(), memory_bytes())));
+  made.last_count_ = std::atomic_ref(last_count_).load(std::memory_order_relaxed);
+  made.precision_ = precision_;
+  made.is_sparse_ = is_sparse_;
+  return made;
+}
+
 HyperLogLog HyperLogLog::unite(Sources sources) { return HyperLogLog(Ranks(sources)); }
 
 uint64_t HyperLogLog::count_union(Sources sources) {

@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <memory>
+#include <span>
 #include <string>
 
 #include "base/byte_codec.h"
@@ -38,14 +40,14 @@ uint32_t precision_of(std::string_view bytes) {
 
 size_t packed_bytes(uint32_t precision) { return (size_t{3} << precision) / 4; }
 
-void append_zeros(size_t count, std::string& out) {
-  while (count > kMaxShortZeros) {
-    const size_t run = std::min(count, kMaxLongZeros);
-    out.push_back(static_cast<char>(kLongZeros | ((run - 1) >> 8U)));
-    out.push_back(static_cast<char>(run - 1));
-    count -= run;
-  }
-  if (count != 0) out.push_back(static_cast<char>(count - 1));
+// It has no branch on whether they take 0, 1 or 2 bytes, and writes 2 anyway.
+char* put_zeros(size_t count, char* at) {
+  for (; count > kMaxLongZeros; count -= kMaxLongZeros) at = std::copy_n("\x7f\xff", 2, at);
+  const size_t less = count - 1;
+  const size_t is_long = count > kMaxShortZeros ? 1 : 0;
+  at[0] = static_cast<char>((less >> (8 * is_long)) | (is_long * kLongZeros));
+  at[1] = static_cast<char>(less);
+  return at + is_long + (count != 0 ? 1 : 0);
 }
 
 }  // namespace
@@ -83,41 +85,65 @@ Result<HyperLogLog> HyperLogLog::from_string(std::string_view bytes) {
 
 bool HyperLogLog::load_runs(std::string_view runs) {
   const uint32_t registers = 1U << precision_;
+  if (runs.size() > size_t{2} * registers) return false;
+  // A run has up to four.
+  const auto set = std::make_unique_for_overwrite<Register[]>(4 * runs.size());
+  size_t count = 0;
   uint32_t index = 0;
-  ByteReader in(runs);
-  while (!in.rest().empty() && index < registers) {
-    const uint32_t code = in.get<uint8_t>();
-    if (code < kRankRun) {
-      index += 1 + (code < kLongZeros ? code : ((code - kLongZeros) << 8U) + in.get<uint8_t>());
+  size_t at = 0;
+  for (; at < runs.size() && index < registers; ++at) {
+    const uint32_t code = static_cast<uint8_t>(runs[at]);
+    if (code >= kLongZeros && code < kRankRun) {
+      if (++at == runs.size()) return false;
+      index += 1 + ((code - kLongZeros) << 8U) + static_cast<uint8_t>(runs[at]);
       continue;
     }
-    const uint32_t end = index + (code % 4) + 1;
-    for (; index < end && end <= registers; ++index)
-      raise((index * 64) + ((code - kRankRun) / 4) + 1);
-    index = end;
+    // Zeros and ranks come in no order that a branch could learn.
+    const uint32_t is_rank = code / kRankRun;
+    for (uint32_t i = 0; i < 4; ++i)
+      set[count + i] = ((index + i) * 64) + (code % kRankRun / 4) + 1;
+    const uint32_t length = 1 + (code & (63U >> (4 * is_rank)));
+    count += size_t{is_rank} * length;
+    index += length;
   }
-  return in.ok() && in.rest().empty() && index == registers;
+  if (at != runs.size() || index != registers) return false;
+  words_ = allocate(memory_bytes_with(precision_, count));
+  is_sparse_ = count <= hll::max_sparse_size(precision_);
+  if (!is_sparse_) {
+    for (const Register one : std::span(set.get(), count)) raise(one);
+    return true;
+  }
+  const size_t pages = hll::pages(precision_);
+  for (size_t i = 0; i < count; ++i) {
+    words_[pages + i] = static_cast<uint16_t>(set[i]);
+    words_[set[i] >> 16U] = static_cast<uint16_t>(i + 1);
+  }
+  for (size_t page = 1; page < pages; ++page)
+    words_[page] = std::max(words_[page], words_[page - 1]);
+  return true;
 }
 
 // False if a rank is too high for a run.
 bool HyperLogLog::append_runs(std::string& out) const {
+  const size_t start = out.size();
+  // Two bytes of zeros before each register and the end, and two more for each longest run of them.
+  out.resize(start + (3 * sparse_size()) + (2 * ((size_t{1} << precision_) / kMaxLongZeros)) + 2);
+  char* at = &out[start];
   size_t next = 0;
   uint8_t highest = 0;
-  // No run has this code.
-  uint8_t open_run = 0;
+  uint8_t last_rank = 0;
   for_each_sparse([&](size_t index, uint8_t rank) {
     highest = std::max(highest, rank);
-    const auto run = static_cast<uint8_t>(kRankRun + (4 * (rank - 1)));
-    if (index == next && open_run == run && (out.back() & 3) != 3) {
-      ++out.back();
+    if (((index ^ next) | (size_t{last_rank} ^ rank)) == 0 && (at[-1] & 3) != 3) {
+      ++at[-1];
     } else {
-      append_zeros(index - next, out);
-      out.push_back(static_cast<char>(run));
+      at = put_zeros(index - next, at);
+      *at++ = static_cast<char>(kRankRun + (4 * (rank - 1)));
     }
-    open_run = run;
+    last_rank = rank;
     next = index + 1;
   });
-  append_zeros((size_t{1} << precision_) - next, out);
+  out.resize(static_cast<size_t>(put_zeros((size_t{1} << precision_) - next, at) - out.data()));
   return highest <= kMaxRunRank;
 }
 

@@ -18,6 +18,18 @@ constexpr size_t kShrinkBelow = 3;
 
 }  // namespace
 
+SortedSet::Index::Index(const MemberStore& store, size_t room)
+    : store_(store), segments_(2 * std::bit_ceil((room + kSplitAbove - 1) / kSplitAbove)) {
+  const size_t count = segments_.size() / 2;
+  for (size_t node = count; node < segments_.size(); ++node) allocate(node, room / count);
+}
+
+SortedSet::Index::Index(const Index& other, const MemberStore& store)
+    : store_(store),
+      segments_(other.segments_),
+      size_(other.size_),
+      bucket_count_(other.bucket_count_) {}
+
 size_t SortedSet::Index::memory_bytes() const {
   return heap_size(sizeof *this) + heap_size(segments_.capacity() * sizeof(Segment)) +
          (bucket_count_ * sizeof(Bucket));
@@ -85,10 +97,14 @@ void SortedSet::Index::take_members(size_t node, std::vector<Hashed>& members) {
   }
 }
 
-void SortedSet::Index::rebuild(size_t node, std::span<const Hashed> members) {
-  const auto wanted = 1 + static_cast<size_t>(static_cast<double>(members.size()) / kRebuiltLoad);
+void SortedSet::Index::allocate(size_t node, size_t room) {
+  const auto wanted = 1 + static_cast<size_t>(static_cast<double>(room) / kRebuiltLoad);
   segments_[node].buckets.resize(heap_size(wanted * sizeof(Bucket)) / sizeof(Bucket));
   bucket_count_ += segments_[node].buckets.size();
+}
+
+void SortedSet::Index::rebuild(size_t node, std::span<const Hashed> members) {
+  allocate(node, members.size());
   for (const Hashed& member : members) put(node, member);
 }
 

@@ -22,7 +22,9 @@ namespace winnow {
 
 class SortedSet::Index {
  public:
-  explicit Index(const MemberStore& store) : store_(store), segments_(2) { rebuild(1, {}); }
+  // It takes `room` members without a change of size.
+  Index(const MemberStore& store, size_t room);
+  Index(const Index& other, const MemberStore& store);
 
   size_t size() const { return size_; }
   size_t memory_bytes() const;
@@ -122,6 +124,7 @@ class SortedSet::Index {
   // Gives the slot that holds the member. With `leaves`, the buckets before it forget it.
   static size_t seek(Place& place, Hashed member, bool leaves);
   void take_members(size_t node, std::vector<Hashed>& members);
+  void allocate(size_t node, size_t room);
   void rebuild(size_t node, std::span<const Hashed> members);
   void resize(size_t node);
   void split();

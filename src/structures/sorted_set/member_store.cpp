@@ -38,6 +38,48 @@ MemberStore::~MemberStore() {
   }
 }
 
+void MemberStore::copy_from(const MemberStore& other) {
+  pages_ = other.pages_;
+  first_holes_ = other.first_holes_;
+  heap_bytes_ = other.heap_bytes_;
+  live_bytes_ = other.live_bytes_;
+  hole_bytes_ = other.hole_bytes_;
+  open_page_ = other.open_page_;
+  free_page_ = other.free_page_;
+  page_count_ = other.page_count_;
+  const auto copy = [](const char* bytes, size_t size, size_t room) {
+    return static_cast<char*>(std::memcpy(::operator new(room), bytes, size));
+  };
+  size_t long_name_bytes = heap_bytes_;
+  for (Page& page : pages_) {
+    if (page.bytes != nullptr) page.bytes = copy(page.bytes, page.used, page.capacity);
+    long_name_bytes -= page.capacity;
+  }
+  for (uint32_t page = 0; page < pages_.size() && long_name_bytes != 0; ++page) {
+    if (pages_[page].bytes == nullptr) continue;
+    for_each_in(page, [&](Ref ref, bool /*is_hole*/) {
+      if ((tag_of(at(ref)) & kSizeBits) != kOutside) return;
+      const std::string_view text = name(ref);
+      store(at(ref) + kHeadBytes,
+            std::string_view(copy(text.data(), text.size(), text.size()), text.size()));
+    });
+  }
+}
+
+void MemberStore::reserve(size_t members, size_t name_bytes) {
+  if (page_count_ != 0 || name_bytes >= members * kOutside) return;
+  open_page();
+  grow(pages_[open_page_], std::min<size_t>((members * kHeadBytes) + name_bytes, kMaxUsedBytes));
+}
+
+void MemberStore::grow(Page& page, size_t bytes) {
+  const size_t capacity = heap_size(bytes);
+  auto* grown = static_cast<char*>(::operator new(capacity));
+  std::copy_n(page.bytes, page.used, grown);
+  ::operator delete(std::exchange(page.bytes, grown));
+  heap_bytes_ += capacity - std::exchange(page.capacity, static_cast<uint16_t>(capacity));
+}
+
 size_t MemberStore::memory_bytes() const {
   return heap_bytes_ + heap_size(pages_.capacity() * sizeof(Page)) +
          heap_size(first_holes_.capacity() * sizeof(Ref));
@@ -46,7 +88,8 @@ size_t MemberStore::memory_bytes() const {
 bool MemberStore::has_room_for(size_t members) const {
   // The spare ones are for tidy().
   constexpr size_t kMaxPages = (kNoRef / kPageBytes) - 4;
-  return page_count_ + (members / (kPageBytes / bytes_with(kTimed | (kOutside - 1)))) < kMaxPages;
+  return page_count_ + (members / (kMaxUsedBytes / bytes_with(kTimed | (kOutside - 1)))) <
+         kMaxPages;
 }
 
 void MemberStore::open_page() {
@@ -65,16 +108,11 @@ Ref MemberStore::allocate(size_t bytes) {
   if (ref != kNoRef) {
     unlink_hole(ref);
   } else {
-    if (open_page_ == kNoRef || pages_[open_page_].used + bytes > kPageBytes) open_page();
+    if (open_page_ == kNoRef || pages_[open_page_].used + bytes > kMaxUsedBytes) open_page();
     Page& page = pages_[open_page_];
-    if (page.used + bytes > page.capacity) {
-      // A small set's last page grows in steps.
-      const size_t capacity = page_count_ > 8 ? kPageBytes : heap_size(page.used + bytes);
-      auto* grown = static_cast<char*>(::operator new(capacity));
-      std::copy_n(page.bytes, page.used, grown);
-      ::operator delete(std::exchange(page.bytes, grown));
-      heap_bytes_ += capacity - std::exchange(page.capacity, static_cast<uint16_t>(capacity));
-    }
+    // A small set's last page grows in steps.
+    if (page.used + bytes > page.capacity)
+      grow(page, page_count_ > 8 ? kMaxUsedBytes : page.used + bytes);
     ref = (open_page_ * kPageBytes) + page.used;
     page.used += static_cast<uint32_t>(bytes);
   }
@@ -147,10 +185,16 @@ void MemberStore::unlink_hole(Ref ref) {
   if (next != kNoRef) store(at(next) + kPreviousHoleAt, previous);
 }
 
+void MemberStore::tidy(std::span<const Ref> removed, const Moved& moved) {
+  uint32_t last = kNoRef;
+  for (const Ref ref : removed) {
+    if (std::exchange(last, ref / kPageBytes) != ref / kPageBytes) tidy_page(last, moved);
+  }
+}
+
 // It moves at most one byte for three that were removed.
-void MemberStore::tidy(Ref removed, const std::function<void(Ref from, Ref to)>& moved) {
+void MemberStore::tidy_page(uint32_t index, const Moved& moved) {
   constexpr uint32_t kHarmlessBytes = 256;
-  const uint32_t index = removed / kPageBytes;
   if (index >= pages_.size() || pages_[index].bytes == nullptr) return;
   const Page page = pages_[index];
   const bool is_sparse = 4U * page.live < page.used && hole_bytes_ > live_bytes_ + kHarmlessBytes;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/container/small_vector.hpp>
 #include <boost/container/static_vector.hpp>
 #include <cmath>
 
@@ -35,6 +36,24 @@ size_t SortedSet::memory_bytes() const {
          (deadlines_ ? heap_size(sizeof(Deadlines)) + deadlines_->pool().memory_bytes() : 0);
 }
 
+// NOLINTBEGIN(bugprone-exception-escape)
+void SortedSet::copy_from(const SortedSet& other) noexcept {
+  store_.copy_from(other.store_);
+  list_.copy_from(other.list_);
+  origin_ = other.origin_;
+  if (other.index_) index_ = std::make_unique<Index>(*other.index_, store_);
+  if (!other.deadlines_) return;
+  deadlines_ = std::make_unique<Deadlines>();
+  deadlines_->copy_from(*other.deadlines_);
+}
+
+void SortedSet::reserve(size_t members, size_t name_bytes) noexcept {
+  if (size() != 0 || members == 0) return;
+  store_.reserve(members, name_bytes);
+  if (members > kMaxUnindexed) build_index(members);
+}
+// NOLINTEND(bugprone-exception-escape)
+
 void SortedSet::move_deadline(Ref ref, int64_t from, int64_t to) {
   if (from == to) return;
   if (to != kNoDeadline) {
@@ -52,8 +71,11 @@ void SortedSet::insert(const Name& name, double score, int64_t deadline, SkipLis
   list_.insert(key_of(score, ref), hint);
   move_deadline(ref, kNoDeadline, deadline);
   if (index_) return index_->insert(name.hash, ref);
-  if (size() <= kMaxUnindexed) return;
-  index_ = std::make_unique<Index>(store_);
+  if (size() > kMaxUnindexed) build_index(size());
+}
+
+void SortedSet::build_index(size_t room) {
+  index_ = std::make_unique<Index>(store_, room);
   list_.for_each_run(0, size(), [&](std::span<const Key> keys) {
     for (const Key key : keys) index_->insert(Name(store_.name(ref_in(key))).hash, ref_in(key));
   });
@@ -70,7 +92,7 @@ bool SortedSet::put(const Name& name, double score, int64_t deadline, Hint hint)
   const Member held = store_.get(ref);
   if (!store_.update(ref, held.score, deadline)) {
     unlink(ref, name.hash, hint.from);
-    tidy(ref);
+    tidy({&ref, 1});
     insert(name, score, deadline, hint.to);
     return false;
   }
@@ -90,7 +112,7 @@ void SortedSet::unlink(Ref ref, uint64_t hash, SkipListHint hint) {
   store_.remove(ref);
 }
 
-void SortedSet::tidy(Ref removed) {
+void SortedSet::tidy(std::span<const Ref> removed) {
   store_.tidy(removed, [this](Ref from, Ref to) {
     const Member member = store_.get(to);
     list_.replace(key_of(member.score, to));
@@ -104,11 +126,11 @@ bool SortedSet::erase(const Name& name, Hint hint) noexcept {
   const Ref ref = find_ref(name);
   if (ref == kNoRef) return false;
   unlink(ref, name.hash, hint.from);
-  tidy(ref);
+  tidy({&ref, 1});
   return true;
 }
 
-void SortedSet::erase_all(std::span<const Ref> refs, bool are_neighbours) {
+void SortedSet::erase_all(std::span<const Ref> refs) {
   std::array<uint64_t, kMaxBatch> hashes;
   boost::container::static_vector<Probe, kMaxBatch> probes;
   for (const Ref ref : refs) store_.prefetch(ref);
@@ -116,25 +138,38 @@ void SortedSet::erase_all(std::span<const Ref> refs, bool are_neighbours) {
     hashes[i] = Name(store_.name(refs[i])).hash;
     if (!is_large()) continue;
     index_->prefetch(hashes[i]);
-    if (!are_neighbours) probes.push_back(probe_of(store_.get(refs[i]), refs[i]));
+    probes.push_back(probe_of(store_.get(refs[i]), refs[i]));
   }
   std::array<Found, kMaxBatch> places;
   search<false>({probes.data(), probes.size()}, places.data());
   for (size_t i = 0; i < refs.size(); ++i)
     unlink(refs[i], hashes[i], probes.empty() ? 0 : places[i].hint);
   // Only now, because it moves members.
-  for (const Ref ref : refs) tidy(ref);
+  tidy(refs);
 }
 
-// From the back, so that no key is moved just before it goes.
 void SortedSet::erase(size_t first, size_t end) noexcept {
-  std::array<Ref, kMaxBatch> refs;
-  for (end = std::min(end, size()); first < end;) {
-    const size_t count = read_refs(end - std::min(end - first, kMaxBatch), end, refs.data());
-    std::ranges::reverse(std::span(refs).first(count));
-    erase_all(std::span(refs).first(count), true);
-    end -= count;
+  end = std::min(end, size());
+  if (first >= end) return;
+  boost::container::small_vector<Ref, kMaxBatch> refs(end - first, boost::container::default_init);
+  read_refs(first, end, refs.data());
+  list_.erase_ranks(first, end);
+  // Where most of them go, a new index for the rest takes less time.
+  if (size() <= std::max(refs.size(), kMaxUnindexed / 2)) index_.reset();
+  std::array<uint64_t, kMaxBatch> hashes;
+  for (size_t done = 0; done < refs.size(); done += kMaxBatch) {
+    const std::span<const Ref> some(&refs[done], std::min(kMaxBatch, refs.size() - done));
+    for (const Ref ref : some) store_.prefetch(ref);
+    for (size_t i = 0; index_ && i < some.size(); ++i)
+      index_->prefetch(hashes[i] = Name(store_.name(some[i])).hash);
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (index_) index_->erase(hashes[i], some[i]);
+      if (deadlines_) move_deadline(some[i], store_.get(some[i]).deadline, kNoDeadline);
+      store_.remove(some[i]);
+    }
   }
+  if (!index_ && size() > kMaxUnindexed) build_index(size());
+  tidy({refs.data(), refs.size()});
 }
 
 size_t SortedSet::erase_due(int64_t time, size_t most) noexcept {
@@ -144,7 +179,7 @@ size_t SortedSet::erase_due(int64_t time, size_t most) noexcept {
     deadlines_->for_each_run(0, std::min(left, kMaxBatch), [&](std::span<const Due> run) {
       for (const Due& due : run) refs.push_back(due.ref);
     });
-    erase_all({refs.data(), refs.size()}, false);
+    erase_all({refs.data(), refs.size()});
     left -= refs.size();
   }
   return count;

@@ -1,6 +1,7 @@
 // A sorted set's const members.
 #include <algorithm>
 #include <array>
+#include <boost/container/small_vector.hpp>
 #include <boost/container/static_vector.hpp>
 #include <cmath>
 #include <utility>
@@ -195,7 +196,7 @@ void SortedSet::for_each(size_t first, size_t end, bool is_reversed,
 
 void SortedSet::scan(uint32_t first, uint32_t last,
                      const std::function<void(const Member&)>& visit) const {
-  std::vector<Ref> refs(index_ ? 0 : size());
+  boost::container::small_vector<Ref, 128> refs(index_ ? 0 : size());
   if (index_) {
     index_->for_each_near(first, last, [&](Ref ref) { store_.prefetch(refs.emplace_back(ref)); });
   } else {

@@ -9,6 +9,7 @@
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "base/allocation.h"
@@ -69,6 +70,32 @@ void insert_into(std::vector<double>& all, TDigest::Samples values) {
     const auto value = std::bit_cast<double>(reordered(added[left - 1]));
     for (; held != 0 && all[held - 1] > value; --held) all[held + left - 1] = all[held - 1];
     all[held + left - 1] = value;
+  }
+}
+
+// `ends` parts `all` into runs that are in order. Each round joins them in pairs.
+template <class T, class KeyOf>
+void merge_runs(std::vector<T>& all, std::vector<size_t> ends, KeyOf key_of) {
+  std::vector<T> merged(ends.size() > 1 ? all.size() : 0);
+  for (; ends.size() > 1; all.swap(merged)) {
+    size_t out = 0;
+    for (size_t run = 0; run < ends.size(); run += 2) {
+      const size_t middle = ends[run];
+      const size_t end = ends[std::min(run + 1, ends.size() - 1)];
+      size_t left = out;
+      size_t right = middle;
+      // As arithmetic, because no branch here could be predicted.
+      while (left < middle && right < end) {
+        const size_t takes_right = key_of(all[right]) < key_of(all[left]) ? 1 : 0;
+        merged[out++] = all[left + (takes_right * (right - left))];
+        right += takes_right;
+        left += 1 - takes_right;
+      }
+      while (left < middle) merged[out++] = all[left++];
+      while (right < end) merged[out++] = all[right++];
+      ends[run / 2] = end;
+    }
+    ends.resize((ends.size() + 1) / 2);
   }
 }
 
@@ -272,26 +299,29 @@ TDigest TDigest::merge_group(uint32_t compression, std::span<const TDigest* cons
   std::vector<double> samples;
   // Until they are in order, `end` is each one's own weight.
   std::vector<Centroid> centroids;
+  std::vector<size_t> sample_ends;
+  std::vector<size_t> centroid_ends;
   for (const TDigest* source : sources) {
-    samples.insert(samples.end(), source->samples_.begin(), source->samples_.end());
-    uint64_t start = 0;
-    for (const Centroid& centroid : source->centroids_) {
-      centroids.push_back(make_centroid(centroid.mean, centroid.end - start, centroid.is_point));
-      start = centroid.end;
-    }
+    samples.append_range(source->samples_);
+    centroids.append_range(source->centroids_);
+    const std::span<Centroid> own = std::span(centroids).last(source->centroids_.size());
+    for (size_t i = own.size(); i-- > 1;)
+      own[i] = make_centroid(own[i].mean, own[i].end - own[i - 1].end, own[i].is_point);
+    if (!source->samples_.empty()) sample_ends.push_back(samples.size());
+    if (!own.empty()) centroid_ends.push_back(centroids.size());
   }
+  merge_runs(samples, std::move(sample_ends), std::identity{});
   TDigest merged(compression);
   if (centroids.empty() && samples.size() <= merged.room()) {
-    merged.insert(samples);
+    merged.fit_samples(samples.size());
+    merged.samples_.append_range(samples);
     return merged;
   }
-  std::vector<double> sorted;
-  insert_into(sorted, samples);
-  std::ranges::sort(centroids, {}, &Centroid::mean);
+  merge_runs(centroids, std::move(centroid_ends), std::mem_fn(&Centroid::mean));
   uint64_t end = 0;
   for (Centroid& centroid : centroids)
     centroid = make_centroid(centroid.mean, end += centroid.end, centroid.is_point);
-  merged.compress(centroids, sorted);
+  merged.compress(centroids, samples);
   return merged;
 }
 

@@ -115,6 +115,21 @@ std::string FilterValue::commit_recipe(uint64_t rebuild_millis) {
 
 std::string FilterValue::abort_recipe() { return starting_with(Recipe::kAbort); }
 
+// A rebuild ends before long, and that moves the filter anyway.
+bool FilterValue::inherit(const Value& original, MemoryBudget& budget) {
+  const auto& other = static_cast<const FilterValue&>(original);
+  const Life* lived = other.life();
+  if (other.rebuild() != nullptr || (lived != nullptr && !make_life(budget))) return false;
+  serial_ = other.serial_;
+  filtered_ = other.filtered_.load();
+  fallbacks_ = other.fallbacks_.load();
+  if (lived == nullptr) return true;
+  life()->false_positives = lived->false_positives.load();
+  life()->unmeasured_false_positives = lived->unmeasured_false_positives;
+  life()->unmeasured_filtered = lived->unmeasured_filtered;
+  return true;
+}
+
 void FilterValue::succeed(FilterValue& other) {
   filtered_ = other.filtered_.load();
   fallbacks_ = other.fallbacks_.load();

@@ -112,6 +112,7 @@ class FilterValue : public Value {
   void succeed(FilterValue& other);
 
   Result<Reshaped> reshape(ByteReader& recipe, MemoryBudget& budget) final;
+  bool inherit(const Value& original, MemoryBudget& budget) final;
   bool disclaim(MemoryBudget& budget) final;
   bool degrade() override;
 

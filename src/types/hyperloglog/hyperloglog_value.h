@@ -26,6 +26,9 @@ class HyperLogLogValue final : public SketchValue {
 
   const ValueType& type() const override { return kType; }
   size_t memory_bytes() const override { return heap_size(sizeof *this) + sketch_.memory_bytes(); }
+  Result<OwnedValue> clone(MemoryBudget& budget) const override {
+    return is_loading() ? OwnedValue() : create(sketch_.copy(), budget);
+  }
   void add_stats(Stats& stats) const override;
   void prefetch(Items items) const override { sketch_.prefetch(items); }
   bool write_as_string(std::string& out) const override;

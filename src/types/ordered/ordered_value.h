@@ -65,6 +65,10 @@ class OrderedValue : public Value {
   Result<bool> load_piece(ByteReader& in, MemoryBudget& budget) final;
   void skip_pieces() final { awaited_piece_ = kNoMorePieces; }
   bool is_loading() const final { return awaited_piece_ != kNoMorePieces; }
+  bool inherit(const Value& original, MemoryBudget& /*budget*/) override {
+    waited_nanos_ = static_cast<const OrderedValue&>(original).waited_nanos_.load();
+    return true;
+  }
   bool degrade() final {
     skip_pieces();
     return false;

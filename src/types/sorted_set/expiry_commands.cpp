@@ -151,21 +151,20 @@ constexpr auto kCommands = std::to_array<Command>({
      "Makes members expire after so many seconds. For each: 1 set, 0 condition not met, 2 removed "
      "now, -2 missing.",
      expire<kInSeconds>},
-    {"zpexpire", -6, kSets, kOneKey, kSetSyntax, "The same in milliseconds.", expire<kInMillis>},
-    {"zexpireat", -6, kSets, kOneKey, kSetSyntax, "The same at a Unix time in seconds.",
+    {"zpexpire", -6, kSets, kOneKey, kSetSyntax, "ZEXPIRE in milliseconds.", expire<kInMillis>},
+    {"zexpireat", -6, kSets, kOneKey, kSetSyntax, "ZEXPIRE at a Unix time in seconds.",
      expire<kAtSeconds>},
-    {"zpexpireat", -6, kSets, kOneKey, kSetSyntax, "The same at a Unix time in milliseconds.",
+    {"zpexpireat", -6, kSets, kOneKey, kSetSyntax, "ZEXPIRE at a Unix time in milliseconds.",
      expire<kAtMillis>},
     {"zpersist", -5, kWrite | kFast, kOneKey, kSyntax,
      "Makes members permanent. For each: 1 done, -1 it was, -2 missing.", persist},
     {"zttl", -5, kRead | kFast, kOneKey, kSyntax,
      "Gives each member's seconds left; -1 permanent, -2 missing.", time_left<kInSeconds>},
-    {"zpttl", -5, kRead | kFast, kOneKey, kSyntax, "The same in milliseconds.",
-     time_left<kInMillis>},
-    {"zexpiretime", -5, kRead | kFast, kOneKey, kSyntax, "The same as a Unix time in seconds.",
+    {"zpttl", -5, kRead | kFast, kOneKey, kSyntax, "ZTTL in milliseconds.", time_left<kInMillis>},
+    {"zexpiretime", -5, kRead | kFast, kOneKey, kSyntax, "ZTTL as a Unix time in seconds.",
      time_left<kAtSeconds>},
-    {"zpexpiretime", -5, kRead | kFast, kOneKey, kSyntax,
-     "The same as a Unix time in milliseconds.", time_left<kAtMillis>},
+    {"zpexpiretime", -5, kRead | kFast, kOneKey, kSyntax, "ZTTL as a Unix time in milliseconds.",
+     time_left<kAtMillis>},
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_set.hpp>
+#include <charconv>
 #include <cmath>
 #include <random>
 #include <vector>
@@ -198,6 +199,7 @@ uint64_t scan_members(const SortedSetValue& set, uint64_t cursor, const ScanOpti
   const auto take = [&](const Member& member) {
     if (options.pattern == "*" || glob_match(options.pattern, member.name)) found.push_back(member);
   };
+  found.reserve(set.is_compact() ? shards.size() : std::min(2 * options.count, shards.size()));
   if (set.is_compact()) {
     shards.for_each({0, shards.size()}, false, [&](Members members) {
       std::ranges::for_each(members, take);
@@ -221,7 +223,14 @@ void write_scan(resp::ReplyWriter& reply, uint64_t cursor, Members members, bool
   for (const Member& member : members) {
     reply.bulk(member.name);
     // Redis prints a large set's scores with 17 digits here, and nowhere else.
-    reply.bulk(is_compact ? DoubleText(member.score).str() : fmt::format("{:.17g}", member.score));
+    std::array<char, DoubleText::kMaxBytes> digits;
+    char* const end = digits.data() + digits.size();
+    const bool is_whole = std::abs(member.score) < 1e15 && std::trunc(member.score) == member.score;
+    reply.bulk({digits.data(), is_compact || is_whole
+                                   ? DoubleText(member.score).write(digits.data())
+                                   : std::to_chars(digits.data(), end, member.score,
+                                                   std::chars_format::general, 17)
+                                         .ptr});
   }
 }
 

@@ -187,7 +187,7 @@ constexpr auto kCommands = std::to_array<Command>({
      "for ever.",
      blocking_pop<false>},
     {"bzpopmax", -3, kWrite | kFast | kBlocks, kKeysAndTimeout, "key [key ...] timeout",
-     "The same for the highest.", blocking_pop<true>},
+     "BZPOPMIN for the highest member.", blocking_pop<true>},
     {"bzmpop",
      -5,
      kWrite | kBlocks | kCopiesValue,

@@ -37,6 +37,7 @@ Member get_place(ByteReader& in) {
 // Empty if they are not sound.
 std::optional<std::vector<Edit>> read_edits(ByteReader& in) {
   std::vector<Edit> edits;
+  edits.reserve(in.rest().size() / 16);
   while (!in.rest().empty()) {
     Edit& edit = edits.emplace_back(Edit{static_cast<Kind>(in.get<uint8_t>())});
     if (edit.kind < Kind::kPut || edit.kind > Kind::kEraseDue) return std::nullopt;
@@ -54,7 +55,8 @@ std::optional<std::vector<Edit>> read_edits(ByteReader& in) {
   return edits;
 }
 
-void apply_by_name(std::span<const Edit> edits, SortedSetValue::Writer& writer) {
+// Each member of a piece goes after those before it, which needs no search.
+void apply_by_name(std::span<const Edit> edits, bool are_in_order, SortedSetValue::Writer& writer) {
   writer.for_each_group(
       edits.size(), [&](size_t i) { return edits[i].member.name; },
       [&](const Shards::Group& group) {
@@ -63,8 +65,12 @@ void apply_by_name(std::span<const Edit> edits, SortedSetValue::Writer& writer) 
           const Edit& edit = edits[group.indexes[i]];
           scores[i] = edit.puts() ? edit.member.score : NAN;
         }
-        const auto hints =
-            group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
+        SortedSet::Hints hints;
+        if (are_in_order) {
+          group.set.prefetch_names(group.names);
+        } else {
+          hints = group.set.prefetch(group.names, std::span(scores).first(group.names.size()));
+        }
         for (size_t i = 0; i < group.names.size(); ++i) {
           const Edit& edit = edits[group.indexes[i]];
           if (edit.puts()) {
@@ -165,12 +171,13 @@ Status SortedSetValue::apply_change(ByteReader& in, MemoryBudget& budget) {
   if (!allowance) return MemoryBudget::refusal();
   Writer writer(*this, budget);
   if (Status room = writer.check_room(puts); !room) return room;
+  if (is_loading() && puts == edits->size()) writer.expect(puts, name_bytes);
   for (std::span<const Edit> rest = *edits; !rest.empty();) {
     const auto count =
         static_cast<size_t>(std::ranges::find_if_not(rest, &Edit::names_one) - rest.begin());
     const Edit& edit = rest.front();
     if (count != 0) {
-      apply_by_name(rest.first(count), writer);
+      apply_by_name(rest.first(count), is_loading(), writer);
     } else if (edit.kind == Kind::kEraseDue) {
       erase_due(edit.member.deadline, SIZE_MAX, budget);
     } else {

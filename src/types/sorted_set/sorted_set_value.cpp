@@ -25,6 +25,23 @@ Result<OwnedValue> SortedSetValue::create(MemoryBudget& budget, uint32_t shards)
                   [&] { return new SortedSetValue(shards); });
 }
 
+Result<OwnedValue> SortedSetValue::clone(MemoryBudget& budget) const {
+  if (is_reserved() || is_loading()) return OwnedValue();
+  if (!budget.has_room(memory_bytes())) return MemoryBudget::refusal();
+  auto value = create(budget);
+  if (!value) return value;
+  auto& copy = static_cast<SortedSetValue&>(**value);
+  copy.shards_[0].copy_from(shards_[0]);
+  copy.is_compact_ = is_compact_;
+  copy.settle(budget, copy.bytes_of_shards());
+  return value;
+}
+
+bool SortedSetValue::inherit(const Value& original, MemoryBudget& budget) {
+  is_compact_ = static_cast<const SortedSetValue&>(original).is_compact_;
+  return OrderedValue::inherit(original, budget);
+}
+
 Writer::Writer(SortedSetValue& value, MemoryBudget& budget, KeyAccess* keys, Key key)
     : value_(value),
       budget_(budget),
@@ -53,7 +70,7 @@ void Writer::record() {
 
 Status Writer::check_room(size_t members) const {
   const Shards& shards = value_.shards_;
-  constexpr size_t kSafeBytes = size_t{2} << 30U;
+  constexpr size_t kSafeBytes = size_t{3} << 29U;
   if (value_.memory_bytes() + (members * 256) < kSafeBytes) return {};
   // Other threads may add as many before this one has its turn.
   const size_t margin = is_shared_ ? size_t{1} << 20U : 0;
@@ -62,7 +79,7 @@ Status Writer::check_room(size_t members) const {
           [&](const SortedSet& set) { return set.has_room_for(members + margin) ? 0U : 1U; }) == 0)
     return {};
   return Error{
-      "a sorted set holds up to 4 GiB of members in each shard; ZRESERVE gives it more shards"};
+      "a sorted set holds up to 3.5 GiB of members in each shard; ZRESERVE gives it more shards"};
 }
 
 double Writer::kept_score(std::string_view name, double score, bool is_new) {
@@ -89,7 +106,17 @@ bool Writer::erase(SortedSet& set, const SortedSet::Name& name, SortedSet::Hint 
 }
 // NOLINTEND(bugprone-exception-escape)
 
+void Writer::expect(size_t members, size_t name_bytes) {
+  if (value_.is_reserved()) return;
+  const size_t bytes = value_.bytes_of_shards();
+  value_.shards_[0].reserve(members, name_bytes);
+  growth_ += value_.bytes_of_shards() - bytes;
+}
+
 void Writer::add(Members members) {
+  size_t name_bytes = 0;
+  for (const Member& member : members) name_bytes += member.name.size();
+  expect(members.size(), name_bytes);
   for_each_group(
       members.size(), [&](size_t i) { return members[i].name; },
       [&](const Shards::Group& group) {
@@ -141,7 +168,7 @@ void SortedSetValue::prefetch(Items /*items*/) const { prefetch_lines(this, size
 
 // Most commands on one member end with its name.
 bool SortedSetValue::prefetch_deeper(Items items, size_t step) const {
-  return !is_reserved() && shards_[0].prefetch_step(items.back(), step);
+  return !is_reserved() && shards_[0].prefetch_step(items.empty() ? "" : items.back(), step);
 }
 
 Result<std::string> SortedSetValue::draw_layers() const {

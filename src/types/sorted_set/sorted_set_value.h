@@ -74,8 +74,10 @@ class SortedSetValue final : public OrderedValue {
     void put(SortedSet& set, const SortedSet::Name& name, double score, UnixMillis deadline,
              SortedSet::Hint hint = {}) noexcept;
     bool erase(SortedSet& set, const SortedSet::Name& name, SortedSet::Hint hint = {}) noexcept;
-    // These two need the exclusive lock. The members are new, and their deadlines are left out.
+    // These need the exclusive lock. The members are new, and their deadlines are left out.
     void add(Members members);
+    // So many new members are about to come, with names of so many bytes in all.
+    void expect(size_t members, size_t name_bytes);
     void erase(Ranks ranks);
 
     // Whether the set has room for so many more members in any shard.
@@ -97,6 +99,8 @@ class SortedSetValue final : public OrderedValue {
   };
 
   const ValueType& type() const override { return kType; }
+  Result<OwnedValue> clone(MemoryBudget& budget) const override;
+  bool inherit(const Value& original, MemoryBudget& budget) override;
   void add_stats(Stats& stats) const override;
   void prefetch(Items items) const override;
   bool prefetch_deeper(Items items, size_t step) const override;

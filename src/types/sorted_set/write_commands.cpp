@@ -304,7 +304,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"zaddex", -6, kByName | kGrows, kOneKey,
      "key <EX seconds | PX milliseconds> [NX | XX] [GT | LT] [CH] [INCR] score member [score "
      "member ...]",
-     "The same, and each member that it writes expires after that time.", add<Form::kAddExpiring>},
+     "A ZADD whose members expire after that time.", add<Form::kAddExpiring>},
     {"zincrby", 4, kByName | kGrows, kOneKey, "key increment member",
      "Adds to a member's score, and gives it. The member keeps its expiry.", add<Form::kIncrement>},
     {"zrem", -3, kByName, kOneKey, "key member [member ...]", "Removes members, and counts them.",

@@ -238,7 +238,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"tdigest.cdf", -3, kRead | kFast, kOneKey, "key value [value ...]",
      "Estimates the share of the samples below each value, with half of those that equal it.", cdf},
     {"tdigest.rank", -3, kRead | kFast, kOneKey, "key value [value ...]",
-     "The same as a count: -1 below the least sample, and -2 in an empty digest.", rank<false>},
+     "TDIGEST.CDF as a count: -1 below the least sample, and -2 in an empty digest.", rank<false>},
     {"tdigest.revrank", -3, kRead | kFast, kOneKey, "key value [value ...]",
      "TDIGEST.RANK from the greatest sample down.", rank<true>},
     {"tdigest.byrank", -3, kRead | kFast, kOneKey, "key rank [rank ...]",

@@ -29,7 +29,9 @@ class TDigestValue final : public SketchValue {
   const ValueType& type() const override { return kType; }
   size_t memory_bytes() const override { return heap_size(sizeof *this) + digest_.memory_bytes(); }
   void add_stats(Stats& stats) const override;
-  void prefetch(Items /*items*/) const override { digest_.prefetch(false); }
+  void prefetch(Items items) const override {
+    if (!items.empty()) digest_.prefetch(false);
+  }
   void save_header(ByteWriter& out) const override { out.put(digest_.compression()); }
   Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;

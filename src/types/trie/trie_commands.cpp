@@ -187,7 +187,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"trie.prefix", -3, kRead | kItemBatch | kCopiesValue, kOneKey,
      "key prefix [AFTER field] [LIMIT count] [WITHVALUES]",
      "Lists the fields that start with the prefix, in byte order.", prefix},
-    {"trie.count", 3, kLooksUp, kOneKey, "key prefix", "Counts them.", count},
+    {"trie.count", 3, kLooksUp, kOneKey, "key prefix",
+     "Counts the fields that start with the prefix.", count},
     {"trie.longest", 3, kLooksUp, kOneKey, "key text",
      "Gives the longest field that the text starts with, and its value.", longest},
 });
