@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from harness import Server, encode
@@ -92,10 +93,10 @@ class Writer:
         self.states.append(model)
         return commands
 
-    def write_until_killed(self, client, round_number):
+    def write_until_killed(self, client, round_number, is_over=lambda: False):
         acknowledged = 0
-        try:
-            while True:
+        with suppress(EOFError, ConnectionError):
+            while not is_over():
                 units = [self.next_unit() for _ in range(self.random.choice([1, 1, 8]))]
                 shared = [10**9 * round_number + 100 * (acknowledged // 4) + i for i in range(20)]
                 commands = [command for unit in units for command in unit]
@@ -108,8 +109,7 @@ class Writer:
                     acknowledged += 1
                 assert all(set(client.read()) <= {0, 1} for _ in SHARED)
                 self.shared_items += shared
-        except (EOFError, ConnectionError):
-            return acknowledged
+        return acknowledged
 
     def verify(self, client):
         found = {key: client("GET", key) for key in [*self.strings, self.counter]}

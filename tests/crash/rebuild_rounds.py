@@ -30,7 +30,7 @@ KINDS = {name: line.split(", ") for name, line in {
 
 
 class Trial:
-    def __init__(self, folder, kind, seed):
+    def __init__(self, folder, kind, seed, server=None):
         self.folder, self.seed = folder, seed
         self.options, self.add, self.query = (words.split() for words in KINDS[kind])
         self.seen = Counter()
@@ -40,17 +40,15 @@ class Trial:
         self.rows, self.in_flight, self.last_id = set(), set(), 0
         # What the server has acknowledged of the rebuild: its version and watermark.
         self.progress = None
-        self.server = self.start()
+        self.server = server or self.start()
 
     def start(self):
         server = Server(self.folder / "server.log", "--threads", 2, "--snapshot-log-size", "64kb",
                         "--snapshot-log-percent", 10)
         assert "Ready to accept" in server.log(), server.log()
-        server.is_killed = False
         return server
 
     def kill_and_restart(self):
-        self.server.is_killed = True
         self.server.kill()
         self.server = self.start()
         self.seen["kills"] += 1
