@@ -1,7 +1,10 @@
 import re
 import subprocess
 
+import pytest
+
 from harness import BIN, ROOT
+from reference import pages
 
 # A folder may include those before it.
 LAYERS = ["winnow", "base", "structures", "resp", "keyspace", "settings", "persistence",
@@ -36,9 +39,17 @@ def test_only_the_network_folders_touch_sockets():
             assert path.parts[1] in ("net", "link", "server", "bench"), (path, name)
 
 
-def test_the_command_reference_is_current(server):
-    made = subprocess.check_output([ROOT / "scripts/write-reference.py", str(server.port)])
-    assert made == (ROOT / "docs/commands.md").read_bytes()
+@pytest.mark.release_only
+def test_the_command_reference_is_current_and_its_examples_give_their_replies(tmp_path):
+    made = dict(pages(tmp_path))
+    assert set(made) == {ROOT / "docs/commands.md", *ROOT.glob("docs/commands/*")}
+    for path, text in made.items():
+        assert path.read_text() == text
+
+
+def test_the_plot_shows_the_ratios_of_the_readme():
+    made = subprocess.check_output([ROOT / "scripts/plot-ratios.py"])
+    assert made == (ROOT / "docs/ratios.svg").read_bytes()
 
 
 def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
@@ -58,6 +69,6 @@ def test_the_docs_list_every_setting_and_every_figure_of_stats(client):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("proto/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("proto/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
