@@ -5,7 +5,7 @@ import re
 from html import escape
 from pathlib import Path
 
-WIDTH, LABEL_WIDTH, ROW_HEIGHT, TOP = 860, 450, 26, 40
+WIDTH, LABEL_WIDTH, ROW_HEIGHT, TOP = 980, 570, 26, 40
 
 
 def main() -> None:

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "base/numbers.h"
@@ -21,6 +20,8 @@ using std::chrono::milliseconds;
 // Near the limit, writes could pass the allowance within the longer one.
 constexpr milliseconds kCalmInterval{100};
 constexpr milliseconds kWatchfulInterval{5};
+constexpr milliseconds kFirstRetryPause{100};
+constexpr milliseconds kMaxRetryPause{300'000};
 
 // Of what the allocator may hold beyond the limit. The program itself takes the rest of a tenth.
 uint64_t allowance(uint64_t limit) { return std::max(limit / 24, 16 * Settings::kMiB); }
@@ -45,11 +46,11 @@ class Keeper {
     if (is_over && used < limit / 10 * 9) warn(used, waste.bytes);
 
     const bool is_near = limit != 0 && used + waste.bytes > limit / 4 * 3;
+    if (is_near && !is_in_pass_ && is_pass_due(waste.gap_bytes, allowance(limit) / 2, is_over))
+      is_in_pass_ = true;
     lasting_gap_bytes_ = std::min(lasting_gap_bytes_, waste.gap_bytes);
-    if (!cursor_ && is_near && waste.gap_bytes > lasting_gap_bytes_ + (allowance(limit) / 2))
-      cursor_ = 0;
     const bool has_changed = std::exchange(last_used_, used) != used;
-    if (!cursor_ || server_.is_loading)
+    if (!is_in_pass_ || server_.is_loading)
       return is_near && has_changed ? kWatchfulInterval : kCalmInterval;
     renew_some();
     // The clients get a share of the core, if they have no other.
@@ -57,6 +58,18 @@ class Keeper {
   }
 
  private:
+  // A pass misses the gaps that open behind it, so what it has left is tried again while writes
+  // are refused. Some gaps never close, so that is ever less often.
+  bool is_pass_due(uint64_t gap_bytes, uint64_t harmless_bytes, bool is_over) {
+    if (gap_bytes <= harmless_bytes) retry_pause_ = kFirstRetryPause;
+    if (gap_bytes > lasting_gap_bytes_ + harmless_bytes) return true;
+    if (!is_over || gap_bytes <= harmless_bytes ||
+        std::chrono::steady_clock::now() < last_pass_end_ + retry_pause_)
+      return false;
+    retry_pause_ = std::min(2 * retry_pause_, kMaxRetryPause);
+    return true;
+  }
+
   void warn(uint64_t used, uint64_t waste_bytes) {
     const auto now = std::chrono::steady_clock::now();
     if (now < quiet_until_) return;
@@ -70,11 +83,12 @@ class Keeper {
   void renew_some() {
     const auto end = std::chrono::steady_clock::now() + kWatchfulInterval;
     do {
-      cursor_ = renew_keys(server_.keyspace, *cursor_);
+      cursor_ = renew_keys(server_.keyspace, cursor_);
       std::this_thread::yield();
     } while (cursor_ != 0 && std::chrono::steady_clock::now() < end);
     if (cursor_ != 0) return;
-    cursor_.reset();
+    is_in_pass_ = false;
+    last_pass_end_ = std::chrono::steady_clock::now();
     lasting_gap_bytes_ = heap::waste().gap_bytes;
     spdlog::debug("Moved the keys together; gaps of {} are left",
                   format_byte_size(lasting_gap_bytes_));
@@ -82,10 +96,12 @@ class Keeper {
 
   ServerState& server_;
   MemoryBudget& budget_ = server_.keyspace.budget();
-  // Of the pass over the keys that is under way.
-  std::optional<uint64_t> cursor_;
+  bool is_in_pass_ = false;
+  uint64_t cursor_ = 0;
   // What the last pass could not close.
   uint64_t lasting_gap_bytes_ = 0;
+  std::chrono::steady_clock::time_point last_pass_end_;
+  milliseconds retry_pause_ = kFirstRetryPause;
   uint64_t last_used_ = 0;
   std::chrono::steady_clock::time_point quiet_until_;
 };
