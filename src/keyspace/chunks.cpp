@@ -255,6 +255,8 @@ Result<OwnedValue> copy_value(const Entry& source, MemoryBudget& budget) {
 
 Result<NewEntry> copy_entry(const Entry& source, Key key, KeyAccess& keys) {
   if (source.value() == nullptr) return keys.make_entry(key, source.bytes());
+  const size_t bytes = Entry::allocation_size(key.name.size(), 0) + source.value()->memory_bytes();
+  if (!keys.budget().has_room(bytes)) return MemoryBudget::refusal();
   auto copy = copy_value(source, keys.budget());
   return copy ? keys.make_entry(key, std::move(*copy)) : copy.error();
 }

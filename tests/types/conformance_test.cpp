@@ -192,9 +192,7 @@ TEST_P(Conformance, IsChargedWhatItReportsAndMustFitTheLimit) {
   // The rest is the smallest name table, and a place among the keys with a deadline.
   EXPECT_EQ(server.used_memory(), reported + 64 + (GetParam().name == "zset_small" ? 24 : 0));
   EXPECT_GE(reported + 512, payload.size());
-  // The copy of an ordered structure may be packed tighter.
-  const uint64_t room = is_ordered(server, "k") ? reported * 2 / 3 : reported - 1;
-  server.settings().max_memory_bytes = server.used_memory() + room;
+  server.settings().max_memory_bytes = server.used_memory() + reported - 1;
   EXPECT_THAT(client("COPY k j"), StartsWith("-OOM"));
   EXPECT_THAT(client({"RESTORE", "j", "0", payload}), StartsWith("-OOM"));
   EXPECT_EQ(client("DEL k j"), ":1\r\n");

@@ -27,13 +27,15 @@ Result<OwnedValue> SortedSetValue::create(MemoryBudget& budget, uint32_t shards)
 
 Result<OwnedValue> SortedSetValue::clone(MemoryBudget& budget) const {
   if (is_reserved() || is_loading()) return OwnedValue();
-  if (!budget.has_room(memory_bytes())) return MemoryBudget::refusal();
   auto value = create(budget);
   if (!value) return value;
   auto& copy = static_cast<SortedSetValue&>(**value);
+  const size_t most_bytes = bytes_of_shards();
+  if (!budget.try_charge(most_bytes)) return MemoryBudget::refusal();
   copy.shards_[0].copy_from(shards_[0]);
   copy.is_compact_ = is_compact_;
   copy.settle(budget, copy.bytes_of_shards());
+  budget.release(most_bytes);
   return value;
 }
 
