@@ -30,10 +30,4 @@ inline int64_t lease_nanos() {
   return (time.tv_sec * 1000 * kNanosPerMilli) + time.tv_nsec;
 }
 
-// The wall clock as it stood at the first call, carried on by one that never steps.
-inline UnixMillis unstepped_millis() {
-  static const int64_t kOffset = unix_nanos() - steady_nanos();
-  return (steady_nanos() + kOffset) / kNanosPerMilli;
-}
-
 }  // namespace winnow

@@ -1,10 +1,11 @@
 """The commands of the cuckoo, counting, window and range filters, BF.MERGE and PLAN."""
 
+import subprocess
 import time
 
 import pytest
 
-from harness import encode
+from harness import encode, wait_until
 
 WRONG_TYPE = b"-WRONGTYPE Operation against a key holding the wrong kind of value"
 RESERVES = {
@@ -135,6 +136,58 @@ def test_a_window_forgets_also_across_a_restart(start):
     assert client("BF.EXISTS", "w", "renewed") == client("BF.CARD", "w") == 1 \
         or time.time() > before + 6.5
     assert client("TYPE", "w") == b"MBbloom--" and client("BF.INFO", "w", "CAPACITY") == [1000]
+
+
+@pytest.fixture
+def stepped_clock(tmp_path):
+    """An environment whose wall clock is ahead by as many seconds as a file has bytes."""
+    ahead, library = tmp_path / "ahead", tmp_path / "clock.so"
+    source = """
+        #include <sys/stat.h>
+        #include <sys/syscall.h>
+        #include <time.h>
+        #include <unistd.h>
+        extern "C" int clock_gettime(clockid_t clock, timespec* time) {
+          const int result = syscall(SYS_clock_gettime, clock, time);
+          struct stat file;
+          if (clock == CLOCK_REALTIME && syscall(SYS_newfstatat, -1, AHEAD, &file, 0) == 0)
+            time->tv_sec += file.st_size;
+          return result;
+        }"""
+    subprocess.run(["c++", "-shared", "-fPIC", f'-DAHEAD="{ahead}"', "-o", library, "-xc++", "-"],
+                   input=source, text=True, check=True)
+    return {"LD_PRELOAD": str(library)}, lambda seconds: ahead.write_bytes(bytes(seconds))
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_a_step_of_the_clock_is_no_time_for_a_window(start, stepped_clock, step):
+    env, set_ahead = stepped_clock
+    set_ahead(3600)
+    first = start(env=env)
+    client = first.client()
+    client("BF.RESERVE", "w", 1e-6, 1000, "WINDOW", 600)
+    client("BF.ADD", "w", "before")
+    set_ahead(3600 + step)
+    wait_until(lambda: first.metrics()["winnow_snapshots_total"] == 1)
+    client("BF.ADD", "w", "after")
+    client("COPY", "w", "copy")
+    client("RESTORE", "restored", 0, client("DUMP", "w"))
+    client("BF.RESERVE", "new", 1e-6, 1000, "WINDOW", 600)
+    client("BF.MADD", "new", "before", "after")
+
+    def answers():
+        return {tuple(client("BF.MEXISTS", key, "before", "after"))
+                for key in ["w", "copy", "restored", "new"]}
+
+    assert answers() == {(1, 1)}
+    last = first
+    for time_down, expected in [(300, (1, 1)), (500, (0, 0))]:
+        last.kill()
+        step += time_down
+        set_ahead(3600 + step)
+        last = start("--dir", first.dir, env=env)
+        client = last.client()
+        assert answers() == {expected}
 
 
 def test_a_refused_add_to_a_window_breaks_no_watch(server, client):

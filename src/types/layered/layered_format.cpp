@@ -120,7 +120,7 @@ Result<Value::Cursor> LayeredValue::validate_layers(Cursor cursor) const {
 
 void LayeredValue::save_header(ByteWriter& out) const {
   save_prelude(out);
-  for (const uint64_t option : layered().blueprint().options) out.put(option);
+  for (const uint64_t option : stored_options()) out.put(option);
   out.put(layered().counter());
   for (const Layer& layer : layered().layers()) layered::put_layer(out, layer);
 }

@@ -27,10 +27,12 @@ class LayeredValue : public FilterValue {
 
  protected:
   using FilterValue::FilterValue;
+  using Options = decltype(Blueprint::options);
   using Allocate = Result<OwnedValue> (*)(const Blueprint&, const Origin&, MemoryBudget&);
 
   virtual const LayeredFilter& layered() const = 0;
   virtual LayeredFilter& layered() = 0;
+  virtual Options stored_options() const { return layered().blueprint().options; }
   bool is_slow_to_take(size_t items) const override;
   Figures figures_of(const Census& census) const {
     return {std::max(census.capacity, census.items),

@@ -4,11 +4,6 @@
 #include <cmath>
 
 namespace winnow {
-namespace {
-
-WindowFilter::Millis now() { return WindowFilter::Millis(unstepped_millis()); }
-
-}  // namespace
 
 const ValueType WindowValue::kType{
     .name = "window",
@@ -21,6 +16,10 @@ const ValueType WindowValue::kType{
       return as_stand_in(
           create(WindowFilter::plan({}, std::chrono::hours(1)), unix_millis(), budget), budget);
     }};
+
+LayeredValue::Options WindowValue::stored_options() const {
+  return {filter().blueprint().options[0], static_cast<uint64_t>(clock_.lag())};
+}
 
 Status WindowValue::add(const Additions& additions, const FilterWrite& write) {
   WritingHost host(write, filter());

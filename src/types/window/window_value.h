@@ -1,6 +1,7 @@
 // A Bloom filter with a WINDOW. Its time is a clock that a step of the wall clock does not move.
 #pragma once
 
+#include "base/unstepped_clock.h"
 #include "types/layered/layered_value.h"
 #include "winnow/window_filter.h"
 
@@ -22,6 +23,11 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
 
  private:
   bool is_slow_to_take(size_t items) const override;
+  Options stored_options() const override;
+  WindowFilter::Millis now() const { return WindowFilter::Millis(clock_.now()); }
+
+  // The filter has no use for its second option, so the stored form keeps the lag there.
+  UnsteppedClock clock_{static_cast<int64_t>(filter().blueprint().options[1])};
 };
 
 // What follows WINDOW.
