@@ -1,4 +1,4 @@
-// A row of bits that any thread may read. Each bit has one writer at a time.
+// A row of bits that any thread may read and write.
 #pragma once
 
 #include <array>
@@ -14,7 +14,10 @@ class AtomicBits {
  public:
   static_assert(kCount % 64 == 0);
 
-  void flip(size_t bit) { words_[bit / 64] ^= uint64_t{1} << (bit % 64); }
+  void set(size_t bit) {
+    if ((words_[bit / 64] & mask_of(bit)) == 0) words_[bit / 64] |= mask_of(bit);
+  }
+  void clear(size_t bit) { words_[bit / 64] &= ~mask_of(bit); }
   // The first that is set from `bit` on, or kCount.
   size_t first_from(size_t bit) const {
     for (; bit < kCount; bit = (bit | 63U) + 1) {
@@ -25,6 +28,8 @@ class AtomicBits {
   }
 
  private:
+  static uint64_t mask_of(size_t bit) { return uint64_t{1} << (bit % 64); }
+
   std::array<std::atomic<uint64_t>, kCount / 64> words_ = {};
 };
 

@@ -200,7 +200,7 @@ Entry& KeyAccess::place(Key key, NewEntry entry, Deadline deadline) {
     keyspace_.dispose(old_entry);
   } else {
     stripe.names.insert(key.tag, entry.get());
-    if (stripe.names.size() == 1) keyspace_.occupied_.flip(key.stripe);
+    if (stripe.names.size() == 1) keyspace_.occupied_.set(key.stripe);
     keyspace_.size_.fetch_add(1, std::memory_order_relaxed);
     keyspace_.slots_.note_added(key.slot);
   }
@@ -389,6 +389,9 @@ std::optional<uint64_t> KeyAccess::scan(uint64_t cursor, uint64_t count,
     uint64_t end = kTagCount;
     const bool was_read =
         read_stripe(static_cast<uint32_t>(cursor / kTagCount), [&](const Stripe& stripe) {
+          // In a transaction, the removal may be its own.
+          if (stripe.names.size() == 0 && held_.empty())
+            keyspace_.occupied_.clear(cursor / kTagCount);
           const uint64_t wanted = count - seen;
           if (wanted < stripe.names.size()) {
             end = std::min(kTagCount, first + 1 + (wanted * kTagCount / stripe.names.size()));

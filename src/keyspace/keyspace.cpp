@@ -149,7 +149,6 @@ void Keyspace::remove(Key key, Entry& entry) {
   const IndexChange change(*this, stripe);
   stripe.expiries.remove(entry);
   stripe.names.erase(key.tag, &entry);
-  if (stripe.names.size() == 0) occupied_.flip(key.stripe);
   size_.fetch_sub(1, std::memory_order_relaxed);
   slots_.note_removed(key.slot);
   dispose(&entry);
@@ -175,7 +174,6 @@ void Keyspace::clear() {
     if (stripes_[i].names.size() == 0) continue;
     stripes_[i].names.swap((*tables)[i]);
     stripes_[i].expiries.clear();
-    occupied_.flip(i);
   }
   size_ = 0;
   slots_.note_cleared();

@@ -196,7 +196,7 @@ class Keyspace {
   std::atomic<uint64_t> expiring_ = 0;
   std::atomic<uint64_t> expired_total_ = 0;
   std::atomic<uint64_t> expired_parts_total_ = 0;
-  // The stripes that have keys.
+  // The stripes that a scan must lock. A removal leaves the bit, since it is not yet committed.
   alignas(kCacheLineBytes) AtomicBits<kStripeCount> occupied_;
   // Random, so that a client cannot choose names that collide.
   alignas(kCacheLineBytes) uint64_t hash_seed_;
