@@ -70,6 +70,8 @@ class MemberStore {
   // After remove(). moved() is called while both references are valid.
   using Moved = std::function<void(Ref from, Ref to)>;
   void tidy(std::span<const Ref> removed, const Moved& moved);
+  // Moves a page and its long names to newly allocated memory. False if there is no such page.
+  bool renew(size_t page);
 
  private:
   // A record is the score, a tag, the name and perhaps the deadline. A hole is the references of
@@ -117,6 +119,7 @@ class MemberStore {
   void grow(Page& page, size_t bytes);
   void tidy_page(uint32_t index, const Moved& moved);
   void unlink_hole(Ref ref);
+  char* copy_name(Ref ref);
   void release_name(const char* record);
   template <class Visit>
   void for_each_in(uint32_t page, Visit visit) const;

@@ -53,6 +53,9 @@ class SortedSet {
   void copy_from(const SortedSet& other) noexcept;
   // So many new members are about to come, with names of so many bytes in all.
   void reserve(size_t members, size_t name_bytes) noexcept;
+  // Moves one page of members to newly allocated memory, which lets the heap close its gaps. False
+  // if there is no such page.
+  bool renew(size_t page) { return store_.renew(page); }
 
   size_t size() const { return list_.size(); }
   size_t memory_bytes() const;

@@ -39,6 +39,9 @@ class Trie {
   // Gives whether the field is new. Refused beyond kMaxSize.
   Result<bool> set(std::string_view field, std::string_view value) noexcept;
   bool erase(std::string_view field) noexcept;
+  // Moves some of the fields that follow `after` to newly allocated memory, which lets the heap
+  // close its gaps. Gives the last of them, unless there was none.
+  std::optional<std::string_view> renew(std::optional<std::string_view> after) noexcept;
 
   std::optional<std::string_view> get(std::string_view field) const;
   // The longest field that `text` starts with.

@@ -44,6 +44,9 @@ class VersionedMap {
   Status put(const Row& row) noexcept;
   // The field may be a view of this map.
   bool erase(std::string_view field, uint64_t version) noexcept;
+  // Moves some rows from the rank `first` on to newly allocated memory, which lets the heap close
+  // its gaps. Gives the rank after them.
+  size_t renew(size_t first) noexcept;
 
   // The field's last row up to that version.
   std::optional<Row> find(std::string_view field, uint64_t version = kLatest) const;

@@ -14,6 +14,11 @@ constexpr size_t heap_size(size_t bytes) {
   return (bytes + step - 1) & ~(step - 1);
 }
 
+// A larger block is whole pages, which can go back to the kernel when it is freed.
+constexpr bool can_leave_gaps(size_t bytes) { return bytes < (size_t{16} << 10U); }
+// So many such blocks are allocated anew in well under a millisecond.
+inline constexpr size_t kRenewedPerStep = 256;
+
 // From 4 KiB it is aligned to a cache line. A large array is mapped on huge pages, which spares a
 // TLB miss for each probe, and takes no time until it is touched. Throws std::bad_alloc.
 void* allocate_zeroed(size_t bytes);

@@ -9,7 +9,7 @@ namespace winnow {
 namespace {
 
 constexpr uint64_t kKeysPerStep = 256;
-// A larger value is made of whole pages, or tidies its own. To copy it would hold up its stripe.
+// To copy a larger one whole would hold up its stripe.
 constexpr size_t kMaxRenewedBytes = size_t{128} << 10U;
 
 // Null if it must stay. It is charged to no budget.
@@ -31,11 +31,16 @@ LooseEntry copy_of(const Entry& entry) {
 
 }  // namespace
 
-uint64_t renew_keys(Keyspace& keyspace, uint64_t cursor) {
-  KeyAccess keys(keyspace, kBeforeAllDeadlines);
+bool Renewal::step() {
+  large_keys_.empty() ? renew_small_keys() : renew_part_of_large_key();
+  return scan_cursor_ != 0 || !large_keys_.empty();
+}
+
+void Renewal::renew_small_keys() {
+  KeyAccess keys(keyspace_, kBeforeAllDeadlines);
   std::vector<std::string> names;
-  cursor = *keys.scan(cursor, kKeysPerStep, [&](const Entry& entry) {
-    if (entry.memory_bytes() <= kMaxRenewedBytes) names.emplace_back(entry.key());
+  scan_cursor_ = *keys.scan(scan_cursor_, kKeysPerStep, [&](const Entry& entry) {
+    (entry.memory_bytes() <= kMaxRenewedBytes ? names : large_keys_).emplace_back(entry.key());
   });
   for (const std::string& name : names) {
     const Key key = keys.key(name);
@@ -45,7 +50,18 @@ uint64_t renew_keys(Keyspace& keyspace, uint64_t cursor) {
       keys.relocate(key, *entry, std::move(copy));
     keys.unlock();
   }
-  return cursor;
+}
+
+void Renewal::renew_part_of_large_key() {
+  KeyAccess keys(keyspace_, kBeforeAllDeadlines);
+  const Key key = keys.key(large_keys_.back());
+  keys.lock(key, LockMode::kExclusive);
+  const Entry* entry = keys.find(key);
+  Value* value = entry != nullptr ? entry->value() : nullptr;
+  cursor_ = value != nullptr ? value->renew_part(cursor_, bookmark_) : Value::kNoMorePieces;
+  if (cursor_ != Value::kNoMorePieces) return;
+  cursor_ = Value::kFirstPiece;
+  large_keys_.pop_back();
 }
 
 }  // namespace winnow

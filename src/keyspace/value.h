@@ -139,6 +139,9 @@ class Value {
   // This copy is to take the original's place, and takes over what is not stored. False if it
   // cannot.
   virtual bool inherit(const Value& /*original*/, MemoryBudget& /*budget*/) { return true; }
+  // For a value that is many small allocations: makes a bounded part of them anew, with the same
+  // sizes. The cursor is as in validate_part(), but the value may be another of any type.
+  virtual Cursor renew_part(Cursor /*cursor*/, Bookmark& /*bookmark*/) { return kNoMorePieces; }
 
   // Applies what a command gave to KeyAccess::record_change. Changes come in their order, but some
   // pieces may hold them, and later ones, already. So a change states results. It may come from a

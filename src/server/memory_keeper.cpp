@@ -82,11 +82,10 @@ class Keeper {
 
   void renew_some() {
     const auto end = std::chrono::steady_clock::now() + kWatchfulInterval;
-    do {
-      cursor_ = renew_keys(server_.keyspace, cursor_);
+    while (renewal_.step()) {
       std::this_thread::yield();
-    } while (cursor_ != 0 && std::chrono::steady_clock::now() < end);
-    if (cursor_ != 0) return;
+      if (std::chrono::steady_clock::now() >= end) return;
+    }
     is_in_pass_ = false;
     last_pass_end_ = std::chrono::steady_clock::now();
     lasting_gap_bytes_ = heap::waste().gap_bytes;
@@ -97,7 +96,7 @@ class Keeper {
   ServerState& server_;
   MemoryBudget& budget_ = server_.keyspace.budget();
   bool is_in_pass_ = false;
-  uint64_t cursor_ = 0;
+  Renewal renewal_{server_.keyspace};
   // What the last pass could not close.
   uint64_t lasting_gap_bytes_ = 0;
   std::chrono::steady_clock::time_point last_pass_end_;

@@ -94,6 +94,15 @@ bool VersionedMap::erase(std::string_view field, uint64_t version) noexcept {
   return true;
 }
 
+size_t VersionedMap::renew(size_t first) noexcept {
+  const size_t end = std::min(size(), first + kRenewedPerStep);
+  for (size_t rank = first; rank < end; ++rank) {
+    Stored* row = list_.at(rank).row;
+    if (can_leave_gaps(row->memory_bytes())) std::ignore = put(row->view());
+  }
+  return end;
+}
+
 size_t VersionedMap::count_below(std::string_view field, uint64_t version, bool or_equal) const {
   const Probe probe(field, version);
   if (!or_equal) return list_.rank_of(probe);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <future>
 #include <string>
 #include <thread>
 #include <vector>
@@ -38,7 +39,7 @@ class Concurrent : public testing::Test {
 TEST_F(Concurrent, KeysThatMoveUnderWritersAndASnapshotLoseNothing) {
   Journal::Reader log(server.state().keyspace.journal());
   std::jthread mover([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) renew_keys(server.state().keyspace, 0);
+    while (!stop.stop_requested()) Renewal(server.state().keyspace).step();
   });
   on_each_thread([&](TestClient& own, uint64_t thread) {
     RandomWrites writes(server, thread, RandomWrites::Sizes::kSmall);
@@ -57,8 +58,25 @@ TEST_F(Concurrent, KeysThatMoveUnderWritersAndASnapshotLoseNothing) {
   RandomWrites writes(server, 9, RandomWrites::Sizes::kSmall);
   expect_exact_snapshot(server, 1, [&] {
     writes.run(1);
-    renew_keys(server.state().keyspace, 0);
+    Renewal(server.state().keyspace).step();
   });
+}
+
+TEST_F(Concurrent, AScanWaitsForARemovalThatIsNotYetCommitted) {
+  Keyspace& keyspace = server.state().keyspace;
+  const auto scans_at_once = [&] {
+    return KeyAccess(keyspace, 0, Patience::kGivesUp).scan(0, 10, [](const Entry&) {}).has_value();
+  };
+  for (const bool removes_all : {false, true}) {
+    client("SET k v");
+    KeyAccess writer(keyspace, 0);
+    writer.lock_everything();
+    removes_all ? writer.erase_everything() : void(writer.erase(keyspace.key("k")));
+    EXPECT_EQ(writer.scan(0, 10, [](const Entry&) {}), 0U);
+    EXPECT_FALSE(std::async(std::launch::async, scans_at_once).get());
+    writer.unlock();
+    EXPECT_TRUE(scans_at_once());
+  }
 }
 
 TEST_F(Concurrent, OfThoseWhoAddAnItemExactlyOneIsToldThatItIsNew) {

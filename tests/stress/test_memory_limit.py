@@ -82,6 +82,30 @@ def test_keys_of_all_types_come_and_go_within_a_tenth_of_the_limit(life):
     assert 0.5 < life.peak_share() <= 1.1
 
 
+@pytest.mark.parametrize("put, remove", [
+    (lambda name: ["TRIE.SET", "large", name, b"x" * 600],
+     lambda name: ["TRIE.DEL", "large", name]),
+    (lambda name: ["VMAP.PUT", "large", name, b"x" * 600],
+     lambda name: ["VMAP.DEL", "large", name]),
+    (lambda name: ["ZADD", "large", 0, name * 60], lambda name: ["ZREM", "large", name * 60]),
+], ids=["trie", "map", "sorted set"])
+def test_so_do_keys_after_gaps_within_one_large_value(life, put, remove):
+    def send(commands):
+        life.client.send(b"".join(encode(*command) for command in commands))
+        assert "-" not in repr([life.client.read() for _ in commands])
+
+    batches = [[b"%09d" % (first + i) for i in range(1000)] for first in range(0, 600_000, 1000)]
+    for names in batches:
+        send([put(name) for name in names])
+    for names in batches:
+        send([remove(name) for name in names[::2]])
+    if life.client("TYPE", "large") == b"vmap":
+        assert life.client("VMAP.TRIM", "large", 900_000) >= 300_000
+    life.fill("long strings")
+    assert life.peak_share() <= 1.1
+    assert life.client("VALIDATE", "large") == b"OK"
+
+
 def test_so_do_keys_that_cannot_use_the_gaps_of_earlier_ones(life):
     for kind in ["short strings", "long strings", "large bloom", "sorted set", "huge strings"]:
         life.fill(kind)

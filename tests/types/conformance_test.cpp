@@ -86,7 +86,8 @@ TEST_P(Conformance, MovesToOtherMemoryUnnoticed) {
   const auto before = seen();
   const void* old_address = address();
   Journal::Reader log(keyspace.journal());
-  EXPECT_EQ(renew_keys(keyspace, 0), 0U);
+  for (Renewal renewal(keyspace); renewal.step();) {
+  }
   EXPECT_TRUE(address() != old_address || !is_small() ||
               !client.stat("k", "rebuild_state").empty());
   EXPECT_TRUE(seen() == before);

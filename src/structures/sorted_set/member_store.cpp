@@ -16,6 +16,10 @@ void store(char* bytes, T value) {
   std::memcpy(bytes, &value, sizeof value);
 }
 
+char* copy_of(const char* bytes, size_t size, size_t room) {
+  return static_cast<char*>(std::memcpy(::operator new(room), bytes, size));
+}
+
 constexpr size_t kNextHoleAt = 0;
 // Not kept up in the first hole of a size, which spares a cache miss when one is filled.
 constexpr size_t kPreviousHoleAt = sizeof(Ref);
@@ -47,23 +51,37 @@ void MemberStore::copy_from(const MemberStore& other) {
   open_page_ = other.open_page_;
   free_page_ = other.free_page_;
   page_count_ = other.page_count_;
-  const auto copy = [](const char* bytes, size_t size, size_t room) {
-    return static_cast<char*>(std::memcpy(::operator new(room), bytes, size));
-  };
   size_t long_name_bytes = heap_bytes_;
   for (Page& page : pages_) {
-    if (page.bytes != nullptr) page.bytes = copy(page.bytes, page.used, page.capacity);
+    if (page.bytes != nullptr) page.bytes = copy_of(page.bytes, page.used, page.capacity);
     long_name_bytes -= page.capacity;
   }
   for (uint32_t page = 0; page < pages_.size() && long_name_bytes != 0; ++page) {
     if (pages_[page].bytes == nullptr) continue;
     for_each_in(page, [&](Ref ref, bool /*is_hole*/) {
-      if ((tag_of(at(ref)) & kSizeBits) != kOutside) return;
-      const std::string_view text = name(ref);
-      store(at(ref) + kHeadBytes,
-            std::string_view(copy(text.data(), text.size(), text.size()), text.size()));
+      if ((tag_of(at(ref)) & kSizeBits) == kOutside) copy_name(ref);
     });
   }
+}
+
+// Gives the old one.
+char* MemberStore::copy_name(Ref ref) {
+  const std::string_view text = name(ref);
+  store(at(ref) + kHeadBytes,
+        std::string_view(copy_of(text.data(), text.size(), text.size()), text.size()));
+  return const_cast<char*>(text.data());
+}
+
+bool MemberStore::renew(size_t page) {
+  if (page >= pages_.size()) return false;
+  Page& own = pages_[page];
+  if (own.bytes == nullptr) return true;
+  ::operator delete(std::exchange(own.bytes, copy_of(own.bytes, own.used, own.capacity)));
+  for_each_in(static_cast<uint32_t>(page), [&](Ref ref, bool /*is_hole*/) {
+    if ((tag_of(at(ref)) & kSizeBits) == kOutside && can_leave_gaps(name(ref).size()))
+      ::operator delete(copy_name(ref));
+  });
+  return true;
 }
 
 void MemberStore::reserve(size_t members, size_t name_bytes) {

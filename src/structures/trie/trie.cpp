@@ -260,6 +260,23 @@ bool Trie::erase(std::string_view field) noexcept {
   return true;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
+std::optional<std::string_view> Trie::renew(std::optional<std::string_view> after) noexcept {
+  boost::container::static_vector<Entry, kRenewedPerStep> entries;
+  for_each("", after, [&](const Entry& entry) {
+    entries.push_back(entry);
+    return entries.size() < entries.capacity();
+  });
+  std::optional<std::string_view> last;
+  for (const Entry& entry : entries) {
+    Link& link = *descend(&root_, entry.field, kEqual, [](const Link*, const Link*) {});
+    if (can_leave_gaps(leaf_bytes(entry.field, entry.value)))
+      release_leaf(std::exchange(link, make_leaf(entry.field, entry.value)));
+    last = leaf_of(link)->field();
+  }
+  return last;
+}
+
 std::optional<std::string_view> Trie::get(std::string_view field) const {
   const Link* link = root_ != 0 ? &root_ : nullptr;
   while (link != nullptr && !is_leaf(*link)) link = branch_of(*link)->child_for(field);

@@ -44,6 +44,16 @@ bool SortedSetValue::inherit(const Value& original, MemoryBudget& budget) {
   return OrderedValue::inherit(original, budget);
 }
 
+// The cursor counts each shard's pages in turn, from the first shard's on.
+Value::Cursor SortedSetValue::renew_part(Cursor cursor, Bookmark& /*bookmark*/) {
+  constexpr uint64_t kPagesPerShard = uint64_t{1} << 32U;
+  const uint64_t shard = (cursor - kFirstPiece) / kPagesPerShard;
+  if (shard >= shards_.count()) return kNoMorePieces;
+  return shards_[static_cast<uint32_t>(shard)].renew((cursor - kFirstPiece) % kPagesPerShard)
+             ? cursor + 1
+             : kFirstPiece + ((shard + 1) * kPagesPerShard);
+}
+
 Writer::Writer(SortedSetValue& value, MemoryBudget& budget, KeyAccess* keys, Key key)
     : value_(value),
       budget_(budget),

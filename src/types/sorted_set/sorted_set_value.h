@@ -106,6 +106,7 @@ class SortedSetValue final : public OrderedValue {
   bool prefetch_deeper(Items items, size_t step) const override;
   Result<std::string> draw_layers() const override;
   Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
+  Cursor renew_part(Cursor cursor, Bookmark& bookmark) override;
   UnixMillis first_deadline() const override;
   bool has_expired(UnixMillis now) const override;
 

@@ -78,6 +78,12 @@ Result<Value::Cursor> TrieValue::validate_part(Cursor cursor, Bookmark& bookmark
   return *last ? cursor + 1 : kNoMorePieces;
 }
 
+Value::Cursor TrieValue::renew_part(Cursor cursor, Bookmark& bookmark) {
+  const auto last = trie_.renew(after(cursor == kFirstPiece, bookmark));
+  bookmark = last.value_or("");
+  return last ? cursor + 1 : kNoMorePieces;
+}
+
 Result<OwnedValue> TrieValue::load_header(ByteReader& in, MemoryBudget& budget) {
   return in.rest().empty() ? awaiting_pieces(create(budget)) : bad_data();
 }

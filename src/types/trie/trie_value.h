@@ -39,6 +39,7 @@ class TrieValue final : public OrderedValue {
   const ValueType& type() const override { return kType; }
   void add_stats(Stats& stats) const override;
   Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
+  Cursor renew_part(Cursor cursor, Bookmark& bookmark) override;
   void save_header(ByteWriter& /*out*/) const override {}
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
 

@@ -127,6 +127,11 @@ Result<std::string> VersionedMapValue::draw_layers() const {
 }
 
 // A cursor is a rank.
+Value::Cursor VersionedMapValue::renew_part(Cursor cursor, Bookmark& /*bookmark*/) {
+  const size_t next = map_.renew(cursor - kFirstPiece);
+  return next < map_.size() ? kFirstPiece + next : kNoMorePieces;
+}
+
 Result<Value::Cursor> VersionedMapValue::validate_part(Cursor cursor,
                                                        Bookmark& /*bookmark*/) const {
   const size_t first = cursor - kFirstPiece;

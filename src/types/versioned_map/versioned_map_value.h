@@ -40,6 +40,7 @@ class VersionedMapValue final : public OrderedValue {
   void add_stats(Stats& stats) const override;
   Result<std::string> draw_layers() const override;
   Result<Cursor> validate_part(Cursor cursor, Bookmark& bookmark) const override;
+  Cursor renew_part(Cursor cursor, Bookmark& bookmark) override;
   void save_header(ByteWriter& out) const override;
   Status apply_change(ByteReader& in, MemoryBudget& budget) override;
 
