@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/unstepped_clock.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "base/unstepped_clock.h"
 #include "persistence/maintenance.h"
 
 namespace winnow {

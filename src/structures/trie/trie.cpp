@@ -265,7 +265,7 @@ std::optional<std::string_view> Trie::renew(std::optional<std::string_view> afte
   boost::container::static_vector<Entry, kRenewedPerStep> entries;
   for_each("", after, [&](const Entry& entry) {
     entries.push_back(entry);
-    return entries.size() < entries.capacity();
+    return entries.size() < kRenewedPerStep;
   });
   std::optional<std::string_view> last;
   for (const Entry& entry : entries) {
