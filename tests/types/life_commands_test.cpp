@@ -185,6 +185,7 @@ TEST_P(FilterLife, ItsClientsNoticeNothingOfAnotherType) {
     EXPECT_EQ(query(), kYesNo);
     EXPECT_EQ(add(77, 79), kYesYes);
     EXPECT_EQ(client("FILTER.CHECK f 77 78"), kYesYes);
+    EXPECT_EQ(client("BF.CARD f"), ":3\r\n");
     EXPECT_THAT(client(GetParam().reservation(10, "0.1", "1")), HasSubstr("item exists"));
   }
   EXPECT_EQ(client.send("RF.RANGE f 3 9\r\nRF.PREFIX f x\r\nCF.DEL f 1\r\nCBF.COUNT f 1\r\n"),

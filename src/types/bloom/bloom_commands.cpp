@@ -113,8 +113,8 @@ Info info_of(const Entry* entry) {
 
 void card(Call& call) {
   if (call.keys.find(call.key) == nullptr) return call.reply.integer(0);
-  if (const FilterValue* filter = find_filter(call, kTypes))
-    call.reply.count(filter->figures().items);
+  const FilterValue* filter = usable_filter(call, kTypes);
+  filter != nullptr ? call.reply.count(filter->figures().items) : call.reply.error(kWrongType);
 }
 
 void info(Call& call) {
