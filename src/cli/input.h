@@ -14,6 +14,9 @@ namespace winnow::cli {
 
 class Input {
  public:
+  // Of a new filter, where the items cannot be counted first.
+  static constexpr uint64_t kCapacityForAPipe = 1'000'000;
+
   // It opens the task's file, or starts its command.
   explicit Input(const Task& task);
   Input(const Input&) = delete;

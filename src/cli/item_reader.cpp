@@ -205,11 +205,25 @@ inline void ItemReader::take(std::string_view item, bool is_plain, uint64_t line
   items_.push_back(bare);
 }
 
+// A pipe has no name that could show it to be a table.
+void ItemReader::refuse_table() {
+  for (const std::string_view item : items_) {
+    std::erase_if(delimiters_, [&](char delimiter) { return !item.contains(delimiter); });
+    if (delimiters_.empty()) return;
+  }
+  delimited_items_ += items_.size();
+  if (delimited_items_ < 2 || items_.empty()) return;
+  throw std::runtime_error(
+      fmt::format("its lines are like {}, as a table's are: give --column or --verbatim",
+                  shown(items_.front())));
+}
+
 bool ItemReader::read_block() {
   const bool has_block = lines_.read_block();
   if (!csv_) {
     const bool is_all_plain = is_plain(lines_.block());
     lines_.for_each([&](std::string_view line) { take(line, is_all_plain, lines_.number()); });
+    if (!format_.is_verbatim) refuse_table();
     return has_block;
   }
   for (const Csv::Row& row : csv_->parse(lines_.block())) {

@@ -46,6 +46,7 @@ class ItemReader {
   class Csv;
 
   bool read_block();
+  void refuse_table();
   void take(std::string_view item, bool is_plain, uint64_t line);
 
   std::string name_;
@@ -53,6 +54,9 @@ class ItemReader {
   Lines lines_;
   std::unique_ptr<Csv> csv_;
   std::vector<std::string_view> items_;
+  // Those that every item so far has.
+  std::string delimiters_ = ",;\t|";
+  uint64_t delimited_items_ = 0;
   bool is_ahead_ = false;
 };
 

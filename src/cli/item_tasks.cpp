@@ -33,9 +33,8 @@ const Family& family_of(std::string_view type) {
 }
 
 uint64_t capacity_for(const Task& task, const Input& input) {
-  constexpr uint64_t kCapacityForAPipe = 1'000'000;
   if (task.capacity != 0) return task.capacity;
-  return input.is_regular_file() ? input.capacity_for_items() : kCapacityForAPipe;
+  return input.is_regular_file() ? input.capacity_for_items() : Input::kCapacityForAPipe;
 }
 
 void reserve(Router& router, const Task& task, const std::string& key, uint64_t whole_capacity) {
@@ -69,8 +68,9 @@ void load(const Task& task) {
   const bool has_design =
       task.capacity != 0 || !(task.type + task.error + task.seed + task.prefix_length).empty();
   if (existing != 0 && has_design)
-    throw std::runtime_error(printable(task.key) +
-                             " exists: only rebuild can change its type or parameters");
+    throw std::runtime_error(
+        printable(task.key) +
+        " exists: only rebuild can change its type or parameters, unless you DEL it");
   if (existing != 0 && existing != keys.size())
     throw std::runtime_error(fmt::format("only {} of the {} parts of {} exist: rebuild it",
                                          existing, keys.size(), printable(task.key)));

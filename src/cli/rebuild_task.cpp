@@ -120,7 +120,8 @@ void abort_any(const Task& task, const Names& keys) {
     router.call({"FILTER.ABORT", key, version.text});
     ++count;
   }
-  print(fmt::format("Aborted the rebuild of {} of {} keys\n", count, keys.size()));
+  print(count == 0 ? fmt::format("{} is in no rebuild\n", printable(task.key))
+                   : fmt::format("Aborted the rebuild of {} of {} keys\n", count, keys.size()));
 }
 
 void require_complete(Router& router, const Names& keys) {
@@ -156,7 +157,9 @@ void rebuild(const Task& task) {
     for (const std::string& key : keys) {
       const Reply old = filter_stats(router, key);
       held += static_cast<uint64_t>(old["items"].integer());
-      versions.push_back(begin(router, task, key, old, fitting));
+      const bool has_no_guide = !is_file && old.is_null();
+      versions.push_back(
+          begin(router, task, key, old, has_no_guide ? Input::kCapacityForAPipe : fitting));
     }
     if (!task.is_source_unchanged) poll(nullptr, 0, static_cast<int>(task.settle_seconds * 1000));
     stop_if_interrupted();

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <system_error>
 
@@ -72,12 +73,20 @@ std::string_view type_in(std::string_view header) {
   return in.get_bytes(in.get<uint8_t>());
 }
 
+bool starts_as_export(const std::string& path) {
+  std::string head(kChunkHeadBytes, '\0');
+  std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
+  return chunk_size(head) != 0;
+}
+
 }  // namespace
 
 void export_value(const Task& task) {
   namespace fs = std::filesystem;
   if (task.file == "-" || (fs::exists(task.file) && !fs::is_regular_file(task.file)))
     throw std::runtime_error("an export needs the path of a regular file");
+  if (fs::exists(task.file) && !fs::is_empty(task.file) && !starts_as_export(task.file))
+    throw std::runtime_error(printable(task.file) + " exists and is no export, so it is kept");
   Router router(task.server);
   const Reply stats = router.call({"STATS", task.key});
   const auto bytes = static_cast<uint64_t>(stats["memory_bytes"].integer());

@@ -48,13 +48,35 @@ def test_a_file_gives_the_same_items_however_it_was_saved(server, client, tmp_pa
     (b"Report\nid,name\n", ["--column", 1], "row 2 has 2 fields"),
     (b'id\n"open\n', ["--column", "id"], "stray quote"), (b"\r\n", [], "has no items"),
     ("gra\u0308ce".encode(), [], "NFC"), (b'"a"\n', [], "is quoted"),
-    (b"a;1,5\n", ["--column", 1], "--delimiter"), ("a\u200b".encode(), [], "has spaces")],
-    ids=range(15))
+    (b"a;1,5\n", ["--column", 1], "--delimiter"), ("a\u200b".encode(), [], "has spaces"),
+    (b"name,id\r\nada,1\r\n", [], "give --column"), (b"a\t1\nb\t2\n", [], "give --column"),
+    (b"a|1\nb|2\n", [], "give --column"), (b"a;1\n\nb;2,5\n", [], "give --column")],
+    ids=range(19))
 def test_what_it_cannot_read_rightly_is_refused_by_name(server, client, tmp_path, content, flags,
                                                         cause):
     (tmp_path / "items").write_bytes(content)
     result = cli(server, "load", "f", tmp_path / "items", "--complete", *flags, status=1)
     assert cause in result.stderr.decode() and client("EXISTS", "f") == 0
+
+
+def test_items_may_have_delimiters(server, client):
+    for content, flags in [(b"a,1\nb\n", []), (b"a,1\n", []), (b"a,1\nb,2\n", ["--verbatim"])]:
+        cli(server, "load", "f", "-", *flags, input=content)
+    assert client("BF.MEXISTS", "f", "a,1", "b,2", "a") == [1, 1, 0]
+
+
+def test_a_first_rebuild_has_the_room_of_a_load(server, client):
+    cli(server, "rebuild", "f", "--settle", 0, "--exec", "seq 5000")
+    assert client.stats("f")["layers"] == 1
+
+
+def test_an_export_overwrites_no_other_file(server, client, tmp_path):
+    client("SET", "k", "v")
+    (tmp_path / "ids").write_bytes(LINES)
+    assert b"is no export" in cli(server, "export", "k", tmp_path / "ids", status=1).stderr
+    assert (tmp_path / "ids").read_bytes() == LINES
+    for _ in range(2):
+        cli(server, "export", "k", tmp_path / "export")
 
 
 @pytest.mark.parametrize("kind", ["bloom", "cuckoo", "counting", "range"])
