@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "keyspace/degrade.h"
 #include "winnow/prefetch.h"
 
 namespace winnow {
@@ -329,7 +330,7 @@ uint64_t KeyAccess::degrade_values(const std::function<bool(const Entry&)>& is_d
   assert(held_.size() == Keyspace::kStripeCount && is_exclusive());
   uint64_t count = 0;
   for_each_value([&](const Entry& entry) {
-    if (!is_doubted(entry) || !entry.value()->degrade()) return;
+    if (!is_doubted(entry) || !degrade_value(*entry.value(), budget())) return;
     ++count;
     const Key degraded = key(entry.key());
     note_write(degraded);

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "keyspace/chunks.h"
+#include "keyspace/degrade.h"
 
 namespace winnow {
 namespace {
@@ -211,7 +212,9 @@ Status Replayer::apply_to_entry(Record& record, Key key, Entry& entry, KeyAccess
     }
     case RecordKind::kDegrade:
       keys.note_write(key);
-      return entry.value() != nullptr && entry.value()->degrade() ? Status{} : wrong_type();
+      return entry.value() != nullptr && degrade_value(*entry.value(), keys.budget())
+                 ? Status{}
+                 : wrong_type();
     case RecordKind::kReshape:
       return entry.value() != nullptr ? keys.reshape(key, entry, record.body.rest()) : wrong_type();
     case RecordKind::kDeadline:

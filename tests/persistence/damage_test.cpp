@@ -231,5 +231,22 @@ TEST_F(Damaged, RepairSalvagesWhatFollowsTheDamageAndSurvivesACrash) {
   }
 }
 
+TEST(DamagedValue, GetsARefundForWhatItsRepairDrops) {
+  TestServer server;
+  TestClient client(server);
+  client("TOPK.RESERVE k 2");
+  // No tallies, and then one long name for both slots.
+  std::string change(10, '\0');
+  for (const char head : {'\2', '\6'}) change += std::string{head, 40} + std::string(40, 'x');
+  KeyAccess keys(server.state().keyspace, 0);
+  keys.lock_everything();
+  ByteReader in(change);
+  ASSERT_TRUE(keys.find(keys.key("k"))->value()->apply_change(in, keys.budget()));
+  keys.degrade_values([](const Entry&) { return true; });
+  keys.unlock();
+  client("DEL k");
+  EXPECT_EQ(server.used_memory(), 0U);
+}
+
 }  // namespace
 }  // namespace winnow::test
