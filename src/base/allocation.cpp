@@ -35,13 +35,16 @@ void* map_on_huge_pages(size_t bytes) {
   return aligned;
 }
 
-// The byte before the array says how far before it the block starts.
+// The server's allocator aligns every block of this size. Another's block is of no use.
 void* allocate_lazily(size_t bytes) {
-  auto* block = static_cast<uint8_t*>(std::calloc(1, bytes + kCacheLineBytes));
+  void* block = std::calloc(1, bytes);
+  if (reinterpret_cast<uintptr_t>(block) % kCacheLineBytes != 0) {
+    std::free(block);
+    block = std::aligned_alloc(kCacheLineBytes, round_up(bytes, kCacheLineBytes));
+    if (block != nullptr) std::memset(block, 0, bytes);
+  }
   if (block == nullptr) throw std::bad_alloc();
-  const size_t lead = kCacheLineBytes - (reinterpret_cast<uintptr_t>(block) % kCacheLineBytes);
-  block[lead - 1] = static_cast<uint8_t>(lead);
-  return block + lead;
+  return block;
 }
 
 }  // namespace
@@ -61,6 +64,9 @@ void* allocate_zeroed(size_t bytes) {
 }
 
 void fault_in(void* memory, size_t bytes) {
+  const size_t lead = reinterpret_cast<uintptr_t>(memory) % static_cast<size_t>(getpagesize());
+  memory = static_cast<char*>(memory) - lead;
+  bytes += lead;
   // In steps, because every mmap and munmap of the process waits for the call.
   for (size_t done = 0; done < bytes; done += kHugePageBytes) {
     madvise(static_cast<char*>(memory) + done, std::min(kHugePageBytes, bytes - done),
@@ -72,8 +78,7 @@ void free_zeroed(void* memory, size_t bytes) {
   if (bytes >= kHugePageBytes) {
     munmap(memory, zeroed_size(bytes));
   } else if (bytes >= kMinLazyBytes) {
-    auto* array = static_cast<uint8_t*>(memory);
-    std::free(array - array[-1]);
+    std::free(memory);
   } else if (bytes < kMinAlignedBytes) {
     ::operator delete(memory);
   } else {

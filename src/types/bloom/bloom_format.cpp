@@ -118,7 +118,10 @@ Result<FilterValue::PieceEnd> BloomValue::write_piece(uint64_t position, ByteRea
   if (starts_layer) {
     if (const Status grown = grow(shape, budget); !grown) return grown.error();
   }
-  std::memcpy(block_bytes(filter_.layer(place.layer), place.block), bytes.data(), bytes.size());
+  char* target = block_bytes(filter_.layer(place.layer), place.block);
+  // One call is quicker than a fault for each page.
+  if (bytes.size() >= kMaxPieceBytes / 16) fault_in(target, bytes.size());
+  std::memcpy(target, bytes.data(), bytes.size());
   filter_.raise_count(items);
   return PieceEnd{is_last, next_awaited};
 }
