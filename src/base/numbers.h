@@ -13,18 +13,21 @@
 
 namespace winnow {
 
-// The value of eight digits, three times as fast as one at a time. Empty if any is no digit.
-inline std::optional<uint64_t> parse_eight_digits(uint64_t bytes) {
+// Above every number of 19 digits. GCC copies an optional through the stack in a way that stalls.
+inline constexpr uint64_t kNotDigits = UINT64_MAX;
+
+// The value of eight digits, three times as fast as one at a time, or kNotDigits.
+inline uint64_t parse_eight_digits(uint64_t bytes) {
   constexpr uint64_t kEachByte = 0x0101010101010101;
   uint64_t digits = bytes ^ ('0' * kEachByte);
-  if (((digits | (digits + (6 * kEachByte))) & (0xf0 * kEachByte)) != 0) return std::nullopt;
+  if (((digits | (digits + (6 * kEachByte))) & (0xf0 * kEachByte)) != 0) return kNotDigits;
   digits = ((digits * 10) + (digits >> 8U)) & 0x00ff00ff00ff00ff;
   digits = ((digits * 100) + (digits >> 16U)) & 0x0000ffff0000ffff;
   return ((digits * 10'000) + (digits >> 32U)) & 0xffffffff;
 }
 
-// Of 9 to 19 bytes, as ids and timestamps have. That many digits cannot overflow.
-inline std::optional<uint64_t> parse_many_digits(std::string_view text) {
+// The same for 9 to 19 bytes, as ids and timestamps have. That many digits cannot overflow.
+inline uint64_t parse_many_digits(std::string_view text) {
   const auto word_at = [&](size_t at) {
     uint64_t word = 0;
     std::memcpy(&word, &text[at], sizeof word);
@@ -32,27 +35,32 @@ inline std::optional<uint64_t> parse_many_digits(std::string_view text) {
   };
   // The first 1 to 8 digits, with zeros before them.
   const size_t head = ((text.size() - 1) % 8) + 1;
-  auto value = parse_eight_digits((word_at(0) << (64 - (8 * head))) |
-                                  (uint64_t{0x30303030303030} >> (8 * (head - 1))));
-  for (size_t at = head; value && at < text.size(); at += 8) {
-    const auto next = parse_eight_digits(word_at(at));
-    value = next ? std::optional((*value * 100'000'000) + *next) : std::nullopt;
+  uint64_t value = parse_eight_digits((word_at(0) << (64 - (8 * head))) |
+                                      (uint64_t{0x30303030303030} >> (8 * (head - 1))));
+  for (size_t at = head; value != kNotDigits && at < text.size(); at += 8) {
+    const uint64_t next = parse_eight_digits(word_at(at));
+    value = next != kNotDigits ? (value * 100'000'000) + next : kNotDigits;
   }
   return value;
 }
 
-// The canonical decimal form only: no '+', no leading zero, no "-0".
-template <std::integral T = int64_t>
-std::optional<T> parse_integer(std::string_view text) {
-  if ((text.size() > 1 && text[0] == '0') || text.starts_with("-0")) return std::nullopt;
+// The canonical decimal form only: no '+', no leading zero, no "-0". Gives whether it is one.
+template <std::integral T>
+bool read_integer(std::string_view text, T& value) {
+  if ((text.size() > 1 && text[0] == '0') || text.starts_with("-0")) return false;
   if (text.size() >= 9 && text.size() <= 19 && text[0] != '-') {
-    const auto digits = parse_many_digits(text);
-    return digits && std::in_range<T>(*digits) ? std::optional(static_cast<T>(*digits))
-                                               : std::nullopt;
+    const uint64_t digits = parse_many_digits(text);
+    value = static_cast<T>(digits);
+    return digits != kNotDigits && std::in_range<T>(digits);
   }
-  T value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return error == std::errc{} && end == text.data() + text.size();
+}
+
+template <std::integral T = int64_t>
+[[gnu::always_inline]] inline std::optional<T> parse_integer(std::string_view text) {
+  T value{};
+  if (!read_integer(text, value)) return std::nullopt;
   return value;
 }
 

@@ -178,7 +178,8 @@ Session::Progress Session::run_requests(std::span<const resp::Request> requests,
   while (!requests.empty() && progress.next == Next::kReadInput) {
     steps.clear();
     while (!requests.empty() && steps.size() < kLookAhead) {
-      steps.push_back(plan_step(requests, steps.empty() ? nullptr : &steps.back()));
+      const Step* previous = steps.empty() ? nullptr : &steps.back();
+      plan_step(requests, previous, steps.emplace_back());
       requests = requests.subspan(steps.back().run.size());
     }
     if (steps.size() > 1) prefetch({steps.data(), steps.size()});
@@ -209,21 +210,22 @@ Session::Next Session::run_steps(std::span<Step> steps, bool on_event_loop, int6
   return Next::kReadInput;
 }
 
-Session::Step Session::plan_step(std::span<const resp::Request> requests,
-                                 const Step* previous) const {
+void Session::plan_step(std::span<const resp::Request> requests, const Step* previous,
+                        Step& step) const {
   const resp::Args args = requests.front().args;
-  const auto calls_again = [](const Step& step, resp::Args next) {
-    return step.command != nullptr && step.command->accepts(next.size()) &&
-           same_bytes(next[0], step.run.front().args[0]);
+  const auto calls_again = [](const Step& last, resp::Args next) {
+    return last.command != nullptr && last.command->accepts(next.size()) &&
+           same_bytes(next[0], last.run.front().args[0]);
   };
   const bool repeats = previous != nullptr && calls_again(*previous, args) &&
                        !previous->command->is_subcommand && previous->command->subcommands.empty();
-  Step step{repeats ? previous->command : server_.commands.resolve(args), requests.first(1), {}};
-  if (step.command == nullptr) return step;
+  step.command = repeats ? previous->command : server_.commands.resolve(args);
+  step.run = requests.first(1);
+  if (step.command == nullptr) return;
   if (step.command->keys.first == 0) {
     const resp::Args counted = step.command->keys.counted(args);
     if (!counted.empty()) step.key = server_.keyspace.key(counted.front());
-    return step;
+    return;
   }
 
   step.key = server_.keyspace.key(args[static_cast<size_t>(step.command->keys.first)]);
@@ -237,7 +239,6 @@ Session::Step Session::plan_step(std::span<const resp::Request> requests,
     }
     step.run = requests.first(count);
   }
-  return step;
 }
 
 void Session::prefetch(std::span<const Step> steps) {
@@ -246,9 +247,9 @@ void Session::prefetch(std::span<const Step> steps) {
     if (step.key.name.data() == nullptr) continue;
     const resp::Args items =
         step.command->has(kItemBatch) ? step.run.front().args.subspan(2) : resp::Args{};
-    lookups.push_back({&step.key, step.run.size() * items.size() <= kMaxPrefetchedItems
-                                      ? std::optional(items)
-                                      : std::nullopt});
+    Keyspace::Lookup& lookup = lookups.emplace_back();
+    lookup.key = &step.key;
+    if (step.run.size() * items.size() <= kMaxPrefetchedItems) lookup.items.emplace(items);
   }
   server_.keyspace.prefetch({lookups.data(), lookups.size()});
 }

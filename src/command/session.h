@@ -109,7 +109,8 @@ class Session {
   // Gives kReadInput if all of them ran.
   Next run_steps(std::span<Step> steps, bool on_event_loop, int64_t turn_end_nanos,
                  size_t& consumed);
-  Step plan_step(std::span<const resp::Request> requests, const Step* previous) const;
+  // In place, since to copy a step that was just written would stall.
+  void plan_step(std::span<const resp::Request> requests, const Step* previous, Step& step) const;
   void prefetch(std::span<const Step> steps);
   // It shortens the step to the requests that it has answered.
   Deferral run_step(Step& step, bool on_event_loop);

@@ -32,11 +32,20 @@ std::optional<Member> SortedSet::find(const Name& name) const {
   return ref != kNoRef ? std::optional(store_.get(ref)) : std::nullopt;
 }
 
+namespace {
+
+// In place, since the copy of a whole optional would stall.
+void look_up(const MemberStore& store, MemberStore::Ref ref, std::optional<Member>& found) {
+  found.reset();
+  if (ref != MemberStore::kNoRef) found.emplace(store.get(ref));
+}
+
+}  // namespace
+
 void SortedSet::find(Names names, std::optional<Member>* found) const {
   std::array<Ref, kMaxBatch> refs;
   find_refs(names, refs.data());
-  for (size_t i = 0; i < names.size(); ++i)
-    found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
+  for (size_t i = 0; i < names.size(); ++i) look_up(store_, refs[i], found[i]);
 }
 
 void SortedSet::find(Names names, std::optional<Member>* found, size_t* ranks) const {
@@ -44,7 +53,7 @@ void SortedSet::find(Names names, std::optional<Member>* found, size_t* ranks) c
   find_refs(names, refs.data());
   boost::container::static_vector<Probe, kMaxBatch> probes;
   for (size_t i = 0; i < names.size(); ++i) {
-    found[i] = refs[i] != kNoRef ? std::optional(store_.get(refs[i])) : std::nullopt;
+    look_up(store_, refs[i], found[i]);
     if (found[i]) probes.push_back(probe_of(*found[i], refs[i]));
   }
   std::array<Found, kMaxBatch> places;

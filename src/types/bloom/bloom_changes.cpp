@@ -32,6 +32,8 @@ class ItemCode {
 
   explicit ItemCode(const BloomLayerShape& shape)
       : blocks_(shape.blocks()),
+        block_mask_(std::bit_ceil(blocks_) - 1),
+        hashes_per_block_(UINT64_MAX / blocks_),
         bytes_(shape.lines > 1 || blocks_ > kMaxBlocks
                    ? sizeof(Bits)
                    : (kPatternBits + static_cast<size_t>(std::bit_width(blocks_ - 1)) + 7) / 8) {}
@@ -47,9 +49,8 @@ class ItemCode {
     bytes.size() >= sizeof code ? std::memcpy(&code, bytes.data(), sizeof code)
                                 : std::memcpy(&code, bytes.data(), bytes.size());
     if (bytes_ == sizeof code) return std::bit_cast<Hash128>(code);
-    const uint64_t block =
-        static_cast<uint64_t>(code >> kPatternBits) & (std::bit_ceil(blocks_) - 1);
-    return {((block + 1) * (UINT64_MAX / blocks_)) - 1, static_cast<uint64_t>(code) & kPatternMask};
+    const uint64_t block = static_cast<uint64_t>(code >> kPatternBits) & block_mask_;
+    return {((block + 1) * hashes_per_block_) - 1, static_cast<uint64_t>(code) & kPatternMask};
   }
 
  private:
@@ -57,6 +58,8 @@ class ItemCode {
   static constexpr uint64_t kMaxBlocks = uint64_t{1} << 31U;
 
   uint64_t blocks_;
+  uint64_t block_mask_;
+  uint64_t hashes_per_block_;
   size_t bytes_;
 };
 

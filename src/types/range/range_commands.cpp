@@ -119,21 +119,19 @@ size_t find_ranges(const RangeFilter& filter, std::span<const RangeFilter::Range
   return filter.overlaps(ranges, found, host);
 }
 
-std::optional<int64_t> parse_bound(std::string_view text) {
-  if (equals_ignoring_case(text, "-inf")) return INT64_MIN;
-  return equals_ignoring_case(text, "+inf") || equals_ignoring_case(text, "inf")
-             ? INT64_MAX
-             : parse_integer(text);
+bool read_bound(std::string_view text, int64_t& bound) {
+  if (read_integer(text, bound)) return true;
+  bound = text.starts_with('-') ? INT64_MIN : INT64_MAX;
+  return equals_ignoring_case(text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0),
+                              "inf");
 }
 
 constexpr std::string_view kSwapped = "ERR min is above max";
 
 std::string_view read_range(resp::Args args, RangeFilter::Range& range) {
-  const auto min = parse_bound(args[2]);
-  const auto max = parse_bound(args[3]);
-  if (!min || !max) return "ERR min or max is not an integer or out of range";
-  range = {*min, *max};
-  return *min > *max ? kSwapped : "";
+  if (!read_bound(args[2], range.min) || !read_bound(args[3], range.max))
+    return "ERR min or max is not an integer or out of range";
+  return range.min > range.max ? kSwapped : "";
 }
 
 // Every string between two others starts with what they share.

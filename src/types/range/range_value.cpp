@@ -60,9 +60,10 @@ void RangeValue::add_stats(Stats& stats) const {
 __attribute__((flatten)) bool read_integers(Items items, IntegerList& integers) {
   bool are_all_integers = true;
   for (const std::string_view item : items) {
-    const auto value = parse_integer(item);
-    integers.push_back(value.value_or(0));
-    are_all_integers &= value.has_value();
+    int64_t value = 0;
+    const bool is_integer = read_integer(item, value);
+    integers.push_back(is_integer ? value : 0);
+    are_all_integers &= is_integer;
   }
   return are_all_integers;
 }

@@ -184,7 +184,7 @@ class Additions {
     for (; addition.error.empty() && !pairs.empty(); pairs = pairs.subspan(2)) {
       const double score = parse_double_or_nan(pairs[0]);
       if (std::isnan(score)) addition.error = "ERR value is not a valid float";
-      writes_.push_back({pairs[1], score, requests_.size() - 1});
+      writes_.emplace_back(pairs[1], score, requests_.size() - 1);
       name_bytes_ += pairs[1].size();
     }
     if (!addition.error.empty()) writes_.resize(first);
