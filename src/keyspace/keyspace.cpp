@@ -156,9 +156,7 @@ void Keyspace::remove(Key key, Entry& entry) {
 
 void Keyspace::dispose(Entry* entry) {
   budget_.release(entry->memory_bytes());
-  // To free many small parts takes a quarter of the time to copy them, at most.
-  if (std::max(entry->memory_bytes(), entry->copy_cost() / 4) <= kMaxBytesFreedInline)
-    return Entry::destroy(entry);
+  if (entry->copy_cost() <= kMaxBytesFreedInline) return Entry::destroy(entry);
   reclaimer_.post([entry] { Entry::destroy(entry); });
 }
 
