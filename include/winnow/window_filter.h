@@ -26,6 +26,8 @@ class WindowFilter : public LayeredFilter {
   using LayeredFilter::LayeredFilter;
 
   Millis window() const { return Millis(blueprint().options[0]); }
+  // The start of the generation of its last write. Any earlier time counts as this one.
+  Millis least_time() const;
 
   // An item that is present is renewed.
   AddOutcome add(std::string_view item, Millis now);

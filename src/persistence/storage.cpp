@@ -10,7 +10,6 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
-#include "base/unstepped_clock.h"
 #include "persistence/maintenance.h"
 
 namespace winnow {
@@ -104,7 +103,6 @@ Storage::Figures Storage::figures() const {
 }
 
 void Storage::tick() {
-  const bool is_step = UnsteppedClock::notice_step();
   Log* const log = this->log();
   if (log == nullptr) return;
   if (keyspace_.journal().position() > log->released_position()) log->wake();
@@ -113,15 +111,13 @@ void Storage::tick() {
   const std::scoped_lock lock(mutex_);
   is_trim_due_ = backlog_.can_drop_before(start_of_needed_log());
   if (is_trim_due_) woken_.notify_one();
-  if (is_step) spdlog::info("The system clock has stepped; window filters keep their own time");
-  has_clock_stepped_ |= is_step;
   if (!keeps_log() || is_replacing_) return;
   const bool has_log_grown =
       log_bytes() >= std::max(min_bytes, used_bytes / 100 * settings_.snapshot_log_percent);
   // Or a start would load much that it then removes.
   const bool has_data_shrunk = figures_.snapshot_bytes > min_bytes + (4 * used_bytes);
   if (figures_.is_saving || Clock::now() < next_automatic_) return;
-  if (!has_log_grown && !has_data_shrunk && !has_clock_stepped_) return;
+  if (!has_log_grown && !has_data_shrunk) return;
   is_snapshot_due_ = true;
   woken_.notify_one();
 }
@@ -148,7 +144,6 @@ void Storage::run_snapshots() {
     if (is_cancelled_)
       return request ? request->set_value(Error{"the server is stopping"}) : void();
     is_snapshot_due_ = false;
-    const bool had_clock_stepped = std::exchange(has_clock_stepped_, false);
     is_request_running_ = request.has_value();
     figures_.is_saving = true;
     lock.unlock();
@@ -156,7 +151,6 @@ void Storage::run_snapshots() {
     lock.lock();
     figures_.is_saving = is_request_running_ = false;
     figures_.last_save_failed = !saved;
-    has_clock_stepped_ |= had_clock_stepped && !saved;
     ++(saved ? figures_.saves : figures_.failed_saves);
     retry_delay_ =
         saved ? Clock::duration(0)

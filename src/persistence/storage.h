@@ -128,8 +128,6 @@ class Storage {
   bool is_request_running_ = false;
   bool is_snapshot_due_ = false;
   bool is_trim_due_ = false;
-  // Until a snapshot has the new lags, a start would take the step for time that has passed.
-  bool has_clock_stepped_ = false;
   Clock::time_point next_automatic_;
   Clock::duration retry_delay_{};
   // Log::written_bytes() less this is the log since the snapshot. It may wrap.

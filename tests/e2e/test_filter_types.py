@@ -159,6 +159,10 @@ def stepped_clock(tmp_path):
     return {"LD_PRELOAD": str(library)}, lambda seconds: ahead.write_bytes(bytes(seconds))
 
 
+def await_step(server, logged_bytes):
+    wait_until(lambda: server.client().info("aof_current_size") != logged_bytes)
+
+
 @pytest.mark.parametrize("step", [3600, -3600])
 def test_a_step_of_the_clock_is_no_time_for_a_window(start, stepped_clock, step):
     env, set_ahead = stepped_clock
@@ -167,8 +171,9 @@ def test_a_step_of_the_clock_is_no_time_for_a_window(start, stepped_clock, step)
     client = first.client()
     client("BF.RESERVE", "w", 1e-6, 1000, "WINDOW", 600)
     client("BF.ADD", "w", "before")
+    logged = client.info("aof_current_size")
     set_ahead(3600 + step)
-    wait_until(lambda: first.metrics()["winnow_snapshots_total"] == 1)
+    await_step(first, logged)
     client("BF.ADD", "w", "after")
     client("COPY", "w", "copy")
     client("RESTORE", "restored", 0, client("DUMP", "w"))
@@ -188,6 +193,42 @@ def test_a_step_of_the_clock_is_no_time_for_a_window(start, stepped_clock, step)
         last = start("--dir", first.dir, env=env)
         client = last.client()
         assert answers() == {expected}
+
+
+def test_a_replicas_window_keeps_its_primarys_time(start, stepped_clock):
+    env, set_ahead = stepped_clock
+    primary = start(env=env)
+    replica = start("--replicaof", f"127.0.0.1:{primary.port}", env=env)
+    writer, reader = primary.client(), replica.client()
+    writer("BF.RESERVE", "w", 1e-6, 1000, "WINDOW", 600)
+    version = writer("FILTER.BEGIN", "w", "WATERMARK", 0)
+    writer("BF.ADD", "w", "before")
+    wait_until(lambda: reader("BF.EXISTS", "w", "before") == 1)
+    logged = writer.info("aof_current_size")
+    set_ahead(3600)
+    wait_until(lambda: reader("BF.EXISTS", "w", "before") == 0 or "has stepped" in replica.log())
+    assert "has stepped" in replica.log()
+    await_step(primary, logged)
+    writer("BF.ADD", "w", "after")
+    assert reader("BF.MEXISTS", "w", "before", "after") == [1, 1]
+    assert writer("FILTER.COMMIT", "w", version) == b"OK"
+    assert reader("BF.MEXISTS", "w", "before", "after") == [1, 1]
+    wait_until(lambda: reader("DUMP", "w") == writer("DUMP", "w"))
+
+
+def test_a_window_goes_on_when_a_slow_clock_is_corrected(start, stepped_clock):
+    env, set_ahead = stepped_clock
+    set_ahead(3600)
+    first = start(env=env)
+    first.client()("BF.RESERVE", "w", 1e-6, 1000, "WINDOW", 0.5)
+    first.client()("BF.ADD", "w", "x")
+    first.stop()
+    set_ahead(0)
+    client = start("--dir", first.dir, env=env).client()
+    time.sleep(0.7)
+    assert client("BF.EXISTS", "w", "x") == 1
+    set_ahead(3600)
+    wait_until(lambda: client("BF.EXISTS", "w", "x") == 0)
 
 
 def test_a_refused_add_to_a_window_breaks_no_watch(server, client):

@@ -157,6 +157,12 @@ uint64_t WindowFilter::generation_at(Millis now) const {
   return std::max(counter(), kTags + (millis * kGenerationsPerWindow / blueprint().options[0]));
 }
 
+WindowFilter::Millis WindowFilter::least_time() const {
+  const __uint128_t quarters = counter() - std::min(counter(), kTags);
+  return Millis(static_cast<int64_t>(std::min<__uint128_t>(
+      quarters * blueprint().options[0] / kGenerationsPerWindow, INT64_MAX / 4)));
+}
+
 uint64_t WindowFilter::segment_count() const {
   uint64_t count = 0;
   for (const Layer& layer : layers()) count += layer.bytes ? layer.shape.segments : 0;

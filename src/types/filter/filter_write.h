@@ -11,7 +11,7 @@
 
 namespace winnow {
 
-// The kinds of change that all filters have. Lower ones are a type's own.
+// The kinds of change that all filters have. The others are a type's own.
 enum class FilterChange : uint8_t { kPiece = 3, kState = 4, kWatermark = 5, kOfNextVersion = 6 };
 
 // Where a version's changes are recorded.

@@ -45,6 +45,8 @@ class LayeredValue : public FilterValue {
   }
   static Result<OwnedValue> load(ByteReader& in, const LayeredFilter::Rules& rules,
                                  Allocate allocate, MemoryBudget& budget);
+  // layered_changes.cpp
+  Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) override;
 
  private:
   void warm_up_layers() const final { layered().warm_up(); }
@@ -52,8 +54,6 @@ class LayeredValue : public FilterValue {
   Result<Cursor> validate_layers(Cursor cursor) const final;
   Result<Cursor> save_own_piece(Cursor cursor, ByteWriter& out) const final;
   Result<PieceEnd> write_piece(uint64_t position, ByteReader& in, MemoryBudget& budget) final;
-  // layered_changes.cpp
-  Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) final;
 
   // Items that may yet be written before is_slow_to_take() looks at the loads again.
   mutable std::atomic<int64_t> known_room_ = 0;

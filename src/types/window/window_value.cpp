@@ -2,8 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 
 namespace winnow {
+namespace {
+
+constexpr char kLagChange = 7;
+
+}  // namespace
 
 const ValueType WindowValue::kType{
     .name = "window",
@@ -19,6 +25,22 @@ const ValueType WindowValue::kType{
 
 LayeredValue::Options WindowValue::stored_options() const {
   return {filter().blueprint().options[0], static_cast<uint64_t>(clock_.lag())};
+}
+
+void WindowValue::record_lag(const FilterWrite& write) {
+  // If the server started with a slow clock, its correction ends the wait for the last add's time.
+  clock_.set_lag(clock_.lag() - std::max<int64_t>((filter().least_time() - now()).count(), 0));
+  std::string change(1, kLagChange);
+  ByteWriter(change).put(clock_.lag());
+  write.record(change);
+}
+
+Status WindowValue::apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) {
+  if (kind != kLagChange) return LayeredValue::apply_own_change(kind, in, budget);
+  const auto lag = in.get<int64_t>();
+  if (!in.ok() || !in.rest().empty()) return bad_data();
+  clock_.set_lag(lag);
+  return {};
 }
 
 Status WindowValue::add(const Additions& additions, const FilterWrite& write) {

@@ -1,8 +1,8 @@
-// A Bloom filter with a WINDOW. Its time is a clock that a step of the wall clock does not move.
+// A Bloom filter with a WINDOW.
 #pragma once
 
-#include "base/unstepped_clock.h"
 #include "types/layered/layered_value.h"
+#include "types/window/window_clock.h"
 #include "winnow/window_filter.h"
 
 namespace winnow {
@@ -18,16 +18,20 @@ class WindowValue final : public LayeredValueOf<WindowValue, WindowFilter> {
   Census census() const;
   Figures figures() const override;
 
+  // After a step of the wall clock, under the exclusive lock.
+  void record_lag(const FilterWrite& write);
+
   static void add_layout(const LayerShape& shape, Stats& stats);
   void add_stats(Stats& stats) const override;
 
  private:
   bool is_slow_to_take(size_t items) const override;
+  Status apply_own_change(uint8_t kind, ByteReader& in, MemoryBudget& budget) override;
   Options stored_options() const override;
   WindowFilter::Millis now() const { return WindowFilter::Millis(clock_.now()); }
 
   // The filter has no use for its second option, so the stored form keeps the lag there.
-  UnsteppedClock clock_{static_cast<int64_t>(filter().blueprint().options[1])};
+  WindowClock clock_{static_cast<int64_t>(filter().blueprint().options[1])};
 };
 
 // What follows WINDOW.
