@@ -25,7 +25,7 @@
 #include "server/etcd_store.h"
 #include "server/instances.h"
 #include "server/memory_keeper.h"
-#include "types/window/window_clock.h"
+#include "types/upkeep.h"
 
 namespace winnow {
 namespace {
@@ -237,8 +237,7 @@ class Server {
     const bool may_write = state_.replication.may_write();
     if (may_write && !std::exchange(has_declared_, true))
       background_.post(state_.declare_instances);
-    if (clock_watch_.tick(state_.keyspace.journal().is_mirroring(), may_write))
-      background_.post([this] { record_window_lags(state_.keyspace); });
+    upkeep_(may_write);
     const bool is_behind =
         may_write && state_.keyspace.remove_expired(unix_millis(), kMaxStepsPerSweep);
     state_.storage.tick();
@@ -267,7 +266,7 @@ class Server {
   std::unique_ptr<cluster::MapStore> map_store_;
   std::future<void> loader_;
   std::jthread memory_keeper_;
-  ClockWatch clock_watch_;
+  Upkeep upkeep_ = make_upkeep(state_.keyspace, background_);
   Status load_outcome_;
   bool has_declared_ = false;
   bool is_stopped_ = false;
